@@ -1,0 +1,1 @@
+//! The commands, dashboard and terminal view for any set of Swing apps.

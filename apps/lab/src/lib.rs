@@ -1,0 +1,1 @@
+//! The routing simulator, the aggregation planner and benchmarks.

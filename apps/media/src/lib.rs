@@ -1,0 +1,1 @@
+//! Video and audio in and out, and the model store.

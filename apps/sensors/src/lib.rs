@@ -1,0 +1,1 @@
+//! Sensor aggregation on a swarm.

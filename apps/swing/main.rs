@@ -1,0 +1,3 @@
+//! The `swing` command.
+
+fn main() {}

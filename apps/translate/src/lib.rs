@@ -1,0 +1,1 @@
+//! Speech translation on a swarm.

@@ -1,0 +1,1 @@
+//! The Swing framework: graphs, routing, delivery and the actors that run them.

@@ -1,0 +1,1 @@
+//! Discovery, admission, messages, liveness and file transfer between Swing devices.
