@@ -1,1 +1,3 @@
-//! The Swing framework: graphs, routing, delivery and the actors that run them.
+//! The Swing framework.
+
+pub mod ids;
