@@ -1,1 +1,5 @@
 //! Video and audio in and out, and the model store.
+
+pub mod ffmpeg;
+pub mod folder;
+pub mod models;
