@@ -1,1 +1,3 @@
 //! The routing simulator, the aggregation planner and benchmarks.
+
+pub mod chart;
