@@ -1,0 +1,277 @@
+//! A source's window: the tuples that it keeps until every sink has confirmed them.
+//!
+//! The window's *floor* is the number below which nothing will be sent again. It rises when all
+//! sinks have confirmed, or when a live tuple has outlived the reorder span. It travels with every
+//! request, and whoever sees it forgets or skips what lies below.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use crate::ids::{DeviceId, NodeId};
+
+/// The most unconfirmed tuples of one source. Every reorder buffer can hold this many.
+pub const MAX_WINDOW_TUPLES: usize = 1 << 15;
+/// The most unconfirmed bytes of one source, beyond its newest tuple.
+pub const MAX_WINDOW_BYTES: usize = 64 << 20;
+/// The paper's reorder span.
+const DEFAULT_SPAN: Duration = Duration::from_secs(1);
+/// Recorded input runs this far ahead of the sinks, at least: enough to keep fast devices busy
+/// while a slow one holds up the order.
+const READ_AHEAD: Duration = Duration::from_millis(500);
+/// Replays follow failures at once; this timer only catches what those miss.
+const FIRST_STALL: Duration = Duration::from_secs(2);
+/// Stall replays back off up to this.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
+
+/// One instance of one sink.
+pub type SinkId = (DeviceId, NodeId);
+
+/// Whether input waits for the swarm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// It slows down, and nothing is dropped.
+    Recorded,
+    /// It goes on, and what is older than the span is dropped.
+    Live {
+        /// The app's reorder span, if it set one.
+        span: Option<Duration>,
+    },
+}
+
+#[derive(Debug)]
+struct Kept<T> {
+    born: Instant,
+    bytes: usize,
+    tuple: T,
+}
+
+/// Numbers a source's tuples and keeps them for replay.
+#[derive(Debug)]
+pub struct Window<T> {
+    pace: Pace,
+    floor: u64,
+    kept: VecDeque<Kept<T>>,
+    bytes: usize,
+    closed: bool,
+    sinks: Vec<(SinkId, u64)>,
+    /// The path's latency without queueing, as the sinks measure it.
+    latency: Option<Duration>,
+    least_room: usize,
+    /// Tuples confirmed lately, fading over the read-ahead time.
+    confirmed: f64,
+    moved_at: Instant,
+    stall_from: Instant,
+    stalls: u32,
+}
+
+impl<T> Window<T> {
+    /// An empty window whose first tuple gets the number `first`.
+    pub fn new(now: Instant, first: u64, pace: Pace) -> Self {
+        Self {
+            pace,
+            floor: first,
+            kept: VecDeque::new(),
+            bytes: 0,
+            closed: false,
+            sinks: Vec::new(),
+            latency: None,
+            least_room: 16,
+            confirmed: 0.0,
+            moved_at: now,
+            stall_from: now,
+            stalls: 0,
+        }
+    }
+
+    /// Makes room for a swarm with this many slots in all, before its rate is known.
+    pub fn set_slots(&mut self, slots: usize) {
+        self.least_room = 16 + 4 * slots;
+    }
+
+    /// Names the sinks that must confirm. Returns whether any is new, and so needs a replay.
+    pub fn set_sinks(&mut self, now: Instant, sinks: &[SinkId]) -> bool {
+        self.sinks.retain(|(sink, _)| sinks.contains(sink));
+        let known = self.sinks.len();
+        for sink in sinks {
+            if !self.sinks.iter().any(|(known, _)| known == sink) {
+                self.sinks.push((*sink, self.floor));
+            }
+        }
+        self.settle(now);
+        self.sinks.len() > known
+    }
+
+    /// How many more tuples, and bytes, the source may read now.
+    pub fn room(&self) -> (usize, usize) {
+        match self.pace {
+            Pace::Live { .. } => (MAX_WINDOW_TUPLES, MAX_WINDOW_BYTES),
+            Pace::Recorded => {
+                let limit = (self.least_room + self.confirmed as usize).min(MAX_WINDOW_TUPLES);
+                (limit.saturating_sub(self.kept.len()), MAX_WINDOW_BYTES.saturating_sub(self.bytes))
+            }
+        }
+    }
+
+    /// Keeps a tuple that was stamped at `born`, and returns its number.
+    pub fn push(&mut self, born: Instant, bytes: usize, tuple: T) -> u64 {
+        if self.kept.is_empty() {
+            self.stall_from = born;
+        }
+        self.bytes += bytes;
+        self.kept.push_back(Kept { born, bytes, tuple });
+        self.next_seq() - 1
+    }
+
+    /// Declares that the last tuple pushed marks the end, and so must never be dropped.
+    pub fn close(&mut self) {
+        self.closed = true;
+    }
+
+    /// Records that `sink` has everything below `next`, and what latency it measures.
+    pub fn confirm(&mut self, now: Instant, sink: SinkId, next: u64, latency: Option<Duration>) {
+        self.latency = latency.or(self.latency);
+        let next = next.min(self.next_seq());
+        if let Some((_, confirmed)) = self.sinks.iter_mut().find(|(known, _)| *known == sink) {
+            *confirmed = next.max(*confirmed);
+            self.settle(now);
+        }
+    }
+
+    /// Gives up live tuples that are too old or too many. Returns whether the floor rose.
+    pub fn expire(&mut self, now: Instant) -> bool {
+        let floor = self.floor;
+        while self.can_expire()
+            && (self.expiry().is_some_and(|expiry| expiry <= now)
+                || self.kept.len() > MAX_WINDOW_TUPLES
+                || (self.bytes > MAX_WINDOW_BYTES && self.kept.len() > 1))
+        {
+            self.forget_oldest();
+        }
+        self.floor > floor
+    }
+
+    /// Whether the sinks have been silent for so long that a replay is due. Each yes doubles the wait.
+    pub fn stalled(&mut self, now: Instant) -> bool {
+        let stalled = self.stall_deadline().is_some_and(|deadline| deadline <= now);
+        if stalled {
+            self.stall_from = now;
+            self.stalls += 1;
+        }
+        stalled
+    }
+
+    /// When [`expire`](Self::expire) or [`stalled`](Self::stalled) next has something to say.
+    pub fn next_wake(&self) -> Option<Instant> {
+        [self.expiry(), self.stall_deadline()].into_iter().flatten().min()
+    }
+
+    /// The kept tuples outside the sorted ranges that a sink has `received`, with their numbers.
+    pub fn missing<'a>(&'a self, received: &'a [Range<u64>]) -> impl Iterator<Item = (u64, &'a T)> {
+        (self.floor..).zip(&self.kept).map(|(seq, kept)| (seq, &kept.tuple)).filter(|(seq, _)| {
+            !received.get(received.partition_point(|range| range.end <= *seq)).is_some_and(|range| range.contains(seq))
+        })
+    }
+
+    /// Nothing below this number will be sent again.
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    /// The number that the next tuple will get.
+    pub fn next_seq(&self) -> u64 {
+        self.floor + self.kept.len() as u64
+    }
+
+    /// Whether the end has been marked and confirmed.
+    pub fn is_finished(&self) -> bool {
+        self.closed && self.kept.is_empty()
+    }
+
+    /// How old a live tuple may get; `None` for recorded input.
+    pub fn span(&self) -> Option<Duration> {
+        match self.pace {
+            Pace::Recorded => None,
+            Pace::Live { span } => Some(span.unwrap_or(DEFAULT_SPAN.max(3 * self.latency.unwrap_or_default()))),
+        }
+    }
+
+    fn can_expire(&self) -> bool {
+        self.pace != Pace::Recorded && self.kept.len() > usize::from(self.closed)
+    }
+
+    fn expiry(&self) -> Option<Instant> {
+        // Until a latency is known, a slow unit could not be told from a lost tuple.
+        let span_is_known = self.latency.is_some() || self.pace != Pace::Live { span: None };
+        (self.can_expire() && span_is_known).then(|| self.kept.front()?.born.checked_add(self.span()?)).flatten()
+    }
+
+    fn stall_deadline(&self) -> Option<Instant> {
+        let patience = (FIRST_STALL * (1 << self.stalls.min(8))).min(LONGEST_STALL);
+        (!self.kept.is_empty()).then(|| self.stall_from + patience.max(4 * self.latency.unwrap_or_default()))
+    }
+
+    fn settle(&mut self, now: Instant) {
+        let floor = self.sinks.iter().map(|(_, confirmed)| *confirmed).min().unwrap_or(self.floor);
+        if floor <= self.floor {
+            return;
+        }
+        let horizon = READ_AHEAD.max(4 * self.latency.unwrap_or_default());
+        let fade = (-now.saturating_duration_since(self.moved_at).as_secs_f64() / horizon.as_secs_f64()).exp();
+        self.confirmed = self.confirmed * fade + (floor - self.floor) as f64;
+        (self.moved_at, self.stall_from, self.stalls) = (now, now, 0);
+        while self.floor < floor {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        self.bytes -= self.kept.pop_front().map_or(0, |kept| kept.bytes);
+        self.floor += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const A: SinkId = (DeviceId(1), NodeId(1));
+    const B: SinkId = (DeviceId(2), NodeId(1));
+
+    fn window(now: Instant, pace: Pace, tuples: u64) -> Window<u64> {
+        let mut window = Window::new(now, 0, pace);
+        window.set_sinks(now, &[A, B]);
+        for tuple in 0..tuples {
+            window.push(now, 10, tuple);
+        }
+        window
+    }
+
+    #[test]
+    fn keeps_a_tuple_until_every_sink_has_it() {
+        let now = Instant::now();
+        let mut window = window(now, Pace::Recorded, 6);
+        window.confirm(now, A, 4, None);
+        window.confirm(now, B, 1, None);
+        assert!(!window.expire(now + Duration::from_secs(3600)));
+        assert_eq!(window.missing(&[0..2, 4..5]).map(|(seq, _)| seq).collect::<Vec<_>>(), [2, 3, 5]);
+        assert_eq!(window.floor(), 1);
+        window.set_sinks(now, &[A]);
+        assert_eq!(window.floor(), 4);
+    }
+
+    #[test]
+    fn live_tuples_expire_but_the_end_does_not() {
+        let now = Instant::now();
+        let mut window = window(now, Pace::Live { span: None }, 4);
+        window.close();
+        let later = now + Duration::from_secs(5);
+        assert!(!window.expire(later), "no latency is known yet");
+        window.confirm(now, A, 1, Some(Duration::from_secs(2)));
+        assert!(!window.expire(later), "the span is three latencies");
+        assert!(window.expire(later + Duration::from_secs(2)));
+        assert_eq!((window.floor(), window.is_finished()), (3, false));
+    }
+}

@@ -1,0 +1,149 @@
+//! Apps: a graph with a name, and what the master prepares for it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use swing_net::{FileContent, FileId};
+
+use super::Graph;
+
+/// An app with options or files. [`app`] makes one that has neither.
+pub trait App: Send + Sync + 'static {
+    /// Its flags in `swing run NAME`. Only the master reads them.
+    type Options: clap::Args;
+    /// What every device needs in order to build the graph. Never put a path or a command in it.
+    type Params: Serialize + DeserializeOwned;
+
+    /// The name by which masters ask workers for it.
+    fn name(&self) -> &str;
+
+    /// One line for `--help`.
+    fn about(&self) -> &str {
+        ""
+    }
+
+    /// Runs once, on the master.
+    fn prepare(&self, options: Self::Options, launch: &mut Launch) -> Result<Self::Params>;
+
+    /// Runs on every device, and must wire the same graph on each. Leave costly work to the
+    /// closures that build units.
+    fn graph(&self, params: Self::Params, graph: &Graph) -> Result<()>;
+}
+
+/// An app that is just a graph.
+pub fn app(name: &str, graph: impl Fn(&Graph) + Send + Sync + 'static) -> impl App<Options = NoOptions, Params = ()> {
+    PlainApp { name: name.into(), graph }
+}
+
+/// The options of an app that has none.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct NoOptions {}
+
+struct PlainApp<F> {
+    name: String,
+    graph: F,
+}
+
+impl<F: Fn(&Graph) + Send + Sync + 'static> App for PlainApp<F> {
+    type Options = NoOptions;
+    type Params = ();
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn prepare(&self, _: NoOptions, _: &mut Launch) -> Result<()> {
+        Ok(())
+    }
+
+    fn graph(&self, (): (), graph: &Graph) -> Result<()> {
+        (self.graph)(graph);
+        Ok(())
+    }
+}
+
+/// A file that units can ask for with [`Setup::file`](super::Setup::file), named by its hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SharedFile {
+    pub(crate) id: FileId,
+    pub(crate) cached: bool,
+}
+
+/// Gathers the files of a run while the master prepares it.
+#[derive(Default)]
+pub struct Launch {
+    pub(crate) files: Vec<(FileId, FileContent)>,
+    /// What this device's user passed as `--input`, should the parameters depend on it.
+    pub inputs: Vec<std::ffi::OsString>,
+    /// What this device's user passed as `--output`.
+    pub outputs: Vec<std::ffi::OsString>,
+}
+
+impl Launch {
+    /// Shares a file that workers may keep for later runs, such as a model.
+    pub fn share_file(&mut self, path: &Path) -> Result<SharedFile> {
+        let id = FileId::of_file(path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.files.push((id, FileContent::Path(path.into())));
+        Ok(SharedFile { id, cached: true })
+    }
+
+    /// Shares data that workers hold in memory, and only while the run lasts, such as a gallery.
+    pub fn share_private(&mut self, bytes: Bytes) -> SharedFile {
+        let id = FileId::of_bytes(&bytes);
+        self.files.push((id, FileContent::Bytes(bytes)));
+        SharedFile { id, cached: false }
+    }
+}
+
+/// An app that is ready to run.
+pub struct Prepared {
+    pub(crate) app: String,
+    pub(crate) params: Bytes,
+    pub(crate) files: Vec<(FileId, FileContent)>,
+}
+
+impl Prepared {
+    /// Prepares `app` with options that did not come from a command line.
+    pub fn new<A: App>(app: &A, options: A::Options, mut launch: Launch) -> Result<Self> {
+        let params = rmp_serde::to_vec_named(&app.prepare(options, &mut launch)?)?;
+        Ok(Self { app: App::name(app).into(), params: params.into(), files: launch.files })
+    }
+}
+
+/// Any [`App`], with its types hidden so that a program can hold several.
+pub trait AnyApp: Send + Sync {
+    /// See [`App::name`].
+    fn app_name(&self) -> &str;
+
+    /// Adds the app's description and flags to `command`.
+    fn describe(&self, command: clap::Command) -> clap::Command;
+
+    /// Prepares the app from the flags that [`describe`](Self::describe) added.
+    fn prepare_from(&self, flags: &clap::ArgMatches, launch: Launch) -> Result<Prepared>;
+
+    /// Wires the graph from encoded parameters.
+    fn wire(&self, params: &[u8], graph: &Graph) -> Result<()>;
+}
+
+impl<A: App> AnyApp for A {
+    fn app_name(&self) -> &str {
+        self.name()
+    }
+
+    fn describe(&self, command: clap::Command) -> clap::Command {
+        <A::Options as clap::Args>::augment_args(command).about(self.about().to_owned()).long_about(None)
+    }
+
+    fn prepare_from(&self, flags: &clap::ArgMatches, launch: Launch) -> Result<Prepared> {
+        Prepared::new(self, clap::FromArgMatches::from_arg_matches(flags)?, launch)
+    }
+
+    fn wire(&self, params: &[u8], graph: &Graph) -> Result<()> {
+        let params = rmp_serde::from_slice(params)
+            .with_context(|| format!("the master has another version of the app `{}`", self.name()))?;
+        self.graph(params, graph)
+    }
+}

@@ -1,0 +1,54 @@
+//! The lines of a text file or of stdin, as a source.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+
+use super::{MAX_TUPLE_BYTES, Next, Source, SourceInfo};
+
+/// Reads lines of text, without their line ends.
+pub struct Lines {
+    reader: BufReader<Box<dyn Read>>,
+    name: String,
+}
+
+impl Lines {
+    /// Opens a file, or stdin for `-`.
+    pub fn open(input: &OsStr) -> Result<Self> {
+        let path = Path::new(input);
+        let (reader, name): (Box<dyn Read>, _) = if input == "-" {
+            (Box::new(io::stdin()), "stdin".into())
+        } else {
+            let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+            (Box::new(file), path.file_name().unwrap_or(input).to_string_lossy().into_owned())
+        };
+        Ok(Self { reader: BufReader::new(reader), name })
+    }
+}
+
+impl Source for Lines {
+    type Out = String;
+
+    fn next(&mut self) -> Result<Next<String>> {
+        let mut line = Vec::new();
+        let read = self.reader.by_ref().take(MAX_TUPLE_BYTES as u64).read_until(b'\n', &mut line);
+        if read.with_context(|| format!("cannot read {}", self.name))? == 0 {
+            return Ok(Next::End);
+        }
+        if line.pop_if(|last| *last == b'\n').is_none() && line.len() == MAX_TUPLE_BYTES {
+            self.reader.skip_until(b'\n')?;
+            return Ok(Next::Failed(format!("the line is over the limit of {} MB", MAX_TUPLE_BYTES >> 20)));
+        }
+        line.pop_if(|last| *last == b'\r');
+        Ok(String::from_utf8(line).map_or_else(|_| Next::Failed("the line is not UTF-8".into()), Next::Tuple))
+    }
+
+    fn info(&self) -> SourceInfo {
+        SourceInfo { name: Some(self.name.clone()), ..SourceInfo::default() }
+    }
+}

@@ -1,0 +1,51 @@
+//! Services: parts of an app that talk between devices in their own pattern, as a tree does.
+
+use std::{rc::Rc, time::Duration};
+
+use bytes::Bytes;
+
+use crate::ids::DeviceId;
+
+/// Runs on every member of a run, on the network's thread, so it must never block.
+pub trait Service: 'static {
+    /// The run's members, this device among them, each time that they change.
+    fn members(&mut self, members: &[Neighbour]);
+
+    /// A message from the same service on another device.
+    fn message(&mut self, from: DeviceId, message: Bytes);
+
+    /// The user has asked the run to end.
+    fn drain(&mut self) {}
+}
+
+/// A member of a run, as seen from this device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Neighbour {
+    /// Its id.
+    pub id: DeviceId,
+    /// Its name.
+    pub name: String,
+    /// Whether it is the run's master.
+    pub master: bool,
+    /// Whether this device has a connection to it that is not suspected. True for this device.
+    pub reachable: bool,
+}
+
+/// A service's way to the other devices.
+pub type Link = Rc<dyn Links>;
+
+/// What a [`Link`] can do.
+pub trait Links {
+    /// This device.
+    fn me(&self) -> DeviceId;
+
+    /// Keeps a connection to a member from now on. Members are always connected to the master.
+    fn connect(&self, to: DeviceId);
+
+    /// Sends a message. Messages over one connection arrive in order; they are lost if it breaks.
+    /// Without a connection they go by way of the master.
+    fn send(&self, to: DeviceId, message: Bytes);
+
+    /// The measured round trip to a connected member.
+    fn round_trip(&self, to: DeviceId) -> Option<Duration>;
+}

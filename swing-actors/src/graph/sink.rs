@@ -1,0 +1,75 @@
+//! Sinks: where results end up, in order.
+
+use std::{
+    fs::OpenOptions,
+    io::{self, BufWriter, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Origin, Tuple, Viewer};
+
+/// Takes each source's results in order, once each, on a thread of its own. A slow sink slows
+/// recorded input down. Any error ends the run.
+pub trait Sink: 'static {
+    /// What it takes.
+    type In: Tuple;
+
+    /// Takes one result.
+    fn write(&mut self, origin: Origin, result: &Self::In) -> Result<()>;
+
+    /// Is told, in its place, of a tuple that failed for good.
+    fn failed(&mut self, origin: Origin, error: &str) -> Result<()>;
+
+    /// Is called whenever no further result is waiting, before the source is told that it may
+    /// forget those written.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Is called once when the run ends.
+    fn finish(&mut self) -> Result<()> {
+        self.flush()
+    }
+}
+
+/// Where this device's user wants a sink's results.
+#[derive(Clone, Default)]
+pub struct Output {
+    /// The file, or `None` for stdout.
+    pub path: Option<PathBuf>,
+    /// Whether to add to the file instead of replacing it.
+    pub append: bool,
+    /// Shows results on this device's dashboard.
+    pub viewer: Viewer,
+}
+
+impl Output {
+    /// Opens the file or stdout, buffered.
+    pub fn writer(&self) -> Result<Box<dyn Write>> {
+        let Some(path) = &self.path else {
+            return Ok(Box::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout())));
+        };
+        let file = OpenOptions::new()
+            .create(true)
+            .write(true)
+            .append(self.append)
+            .truncate(!self.append)
+            .open(path)
+            .with_context(|| format!("cannot write to {}", path.display()))?;
+        Ok(Box::new(BufWriter::with_capacity(BUFFER_BYTES, file)))
+    }
+
+    /// Whether a person is reading, and so wants prose rather than JSON Lines.
+    pub fn is_terminal(&self) -> bool {
+        self.path.is_none() && io::stdout().is_terminal()
+    }
+
+    /// The file's extension, in lower case.
+    pub fn extension(&self) -> Option<String> {
+        Some(self.path.as_ref()?.extension()?.to_string_lossy().to_lowercase())
+    }
+}
+
+const BUFFER_BYTES: usize = 64 << 10;

@@ -1,0 +1,74 @@
+//! Sources: where tuples come from.
+
+use anyhow::Result;
+
+use super::{Interrupter, Tuple};
+
+/// Reads tuples, on a thread of its own.
+pub trait Source: 'static {
+    /// What it gives.
+    type Out: Tuple;
+
+    /// Blocks until there is another tuple. An error means that the source cannot go on: what it
+    /// gave is still delivered, and then the run fails.
+    fn next(&mut self) -> Result<Next<Self::Out>>;
+
+    /// Describes the source. It is asked once, just after the source is opened.
+    fn info(&self) -> SourceInfo {
+        SourceInfo::default()
+    }
+
+    /// Passes over `count` tuples, for `--resume`. Override it if that can be done without reading.
+    fn skip(&mut self, count: u64) -> Result<()> {
+        for _ in 0..count {
+            if let Next::End = self.next()? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A way to make a blocked `next` return, such as killing a child process.
+    fn interrupter(&self) -> Option<Interrupter> {
+        None
+    }
+}
+
+/// What a source read.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Next<T> {
+    /// A tuple.
+    Tuple(T),
+    /// One tuple could not be read. It is reported in its place, and the source goes on.
+    Failed(String),
+    /// There is no more.
+    End,
+}
+
+/// A source's description of itself.
+#[derive(Clone, Debug, Default)]
+pub struct SourceInfo {
+    /// The name that results carry; the graph's name for the source by default. Everyone in the
+    /// swarm sees it, so keep passwords out of it.
+    pub name: Option<String>,
+    /// Whether it waits for no one, as a camera does. Live tuples that cannot be served in time
+    /// are dropped; recorded input is slowed down instead.
+    pub live: bool,
+    /// How many tuples it expects to give, for the progress bar.
+    pub expected: Option<u64>,
+}
+
+/// An iterator as a recorded source.
+pub(crate) struct IterSource<I>(pub I);
+
+impl<I: Iterator<Item: Tuple> + 'static> Source for IterSource<I> {
+    type Out = I::Item;
+
+    fn next(&mut self) -> Result<Next<I::Item>> {
+        Ok(self.0.next().map_or(Next::End, Next::Tuple))
+    }
+
+    fn info(&self) -> SourceInfo {
+        SourceInfo { expected: self.0.size_hint().1.map(|count| count as u64), ..SourceInfo::default() }
+    }
+}

@@ -1,0 +1,7 @@
+//! Putting tuples back in order, once each.
+
+mod reorder;
+mod zip;
+
+pub use reorder::{Arrival, Parts, Reorder};
+pub use zip::{Side, ZipStep, zip_step};
