@@ -18,3 +18,4 @@ pub use graph::{
 pub use home::Home;
 pub use slots::default_slots;
 pub use text::printable;
+pub mod routing;

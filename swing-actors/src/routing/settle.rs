@@ -1,0 +1,167 @@
+//! Settles requests: acknowledged, refused or lost.
+
+use std::time::Instant;
+
+use super::backlog::Handle;
+use super::estimate::Sample;
+use super::instance::Flight;
+use super::{Ack, RequestId, Router, Setback};
+
+impl<T: Clone> Router<T> {
+    /// Takes the response to a request. Late and unknown ACKs are ignored.
+    pub fn ack(&mut self, now: Instant, request: RequestId, ack: Ack) {
+        let Some((place, flight)) = self.land(now, request) else {
+            return;
+        };
+        let mut setbacks = ack.setbacks;
+        setbacks.retain(|(index, _)| (*index as usize) < flight.count);
+        setbacks.sort_by_key(|(index, _)| *index);
+        setbacks.dedup_by_key(|(index, _)| *index);
+        let untried = setbacks.iter().filter(|s| s.1 == Setback::NotTried).count();
+        let completed = flight.count - setbacks.len();
+
+        let now = self.edge.now;
+        let instance = &mut self.edge.instances[place];
+        if completed > 0 {
+            instance.health.completed();
+        } else if untried == flight.count {
+            instance.health.refused(now);
+        }
+        // The time that a failure took says nothing of the time that success takes.
+        if completed > 0 && untried == setbacks.len() {
+            let round_trip = now - flight.sent;
+            let sample = Sample {
+                sent: flight.sent,
+                acked: now,
+                queued: ack.queued.as_secs_f64().min(round_trip),
+                busy: ack.busy.as_secs_f64(),
+                tuples: completed,
+                bytes: flight.bytes,
+            };
+            let each = sample.busy / completed as f64;
+            self.longest = Some(self.longest.map_or(each, |longest| longest.max(each)));
+            instance.learn(&sample, &mut self.edge.scatter);
+            self.strategy.acked(&mut self.edge, place, &sample);
+        }
+        let instance = &mut self.edge.instances[place];
+        instance.last_ack = now;
+        instance.replan(self.strategy.depth());
+
+        let mut setbacks = setbacks.into_iter().peekable();
+        for (index, &handle) in flight.tuples.iter().enumerate() {
+            match setbacks.next_if(|(at, _)| *at as usize == index) {
+                Some((_, setback)) => self.set_back(place, handle, setback),
+                None => self.complete(place, handle),
+            }
+        }
+    }
+
+    /// A request was not delivered, or its receiver was not ready. Its tuples wait again, with
+    /// no blame, and that downstream is left alone for a moment.
+    pub fn refused(&mut self, now: Instant, request: RequestId) {
+        if let Some((place, flight)) = self.land(now, request) {
+            let instance = &mut self.edge.instances[place];
+            instance.health.refused(self.edge.now);
+            instance.replan(self.strategy.depth());
+            for handle in flight.tuples {
+                self.take_back(handle, false);
+            }
+        }
+    }
+
+    /// Gives up all of an instance's requests, which returns its credit.
+    pub(super) fn write_off(&mut self, place: usize) {
+        let instance = &mut self.edge.instances[place];
+        let flights = std::mem::take(&mut instance.flights);
+        instance.replan(self.strategy.depth());
+        for flight in flights {
+            self.requests.remove(&flight.id);
+            for handle in flight.tuples {
+                self.take_back(handle, true);
+            }
+        }
+    }
+
+    /// A request sent before anything was learned has no time limit for its receiver to enforce.
+    /// If it outlasts the limit learned since, its tuple goes elsewhere; its slot stays taken.
+    pub(super) fn time_out_unlimited(&mut self) {
+        let Some(limit) = self.learned_limit(0) else {
+            return;
+        };
+        for place in 0..self.edge.instances.len() {
+            let flights = self.edge.instances[place].flights.iter_mut();
+            let hung = flights.filter(|f| !f.has_time_limit && self.edge.now - f.sent > limit);
+            let handles: Vec<_> = hung.flat_map(|f| std::mem::take(&mut f.tuples)).collect();
+            if handles.is_empty() {
+                continue;
+            }
+            let instance = &mut self.edge.instances[place];
+            instance.replan(self.strategy.depth());
+            // What queues behind hung slots would never start, and so never time out.
+            let behind = instance.flights.iter_mut().filter(|_| instance.is_stuck);
+            let behind: Vec<_> = behind.flat_map(|f| std::mem::take(&mut f.tuples)).collect();
+            behind.into_iter().for_each(|handle| self.take_back(handle, true));
+            handles.into_iter().for_each(|handle| self.set_back(place, handle, Setback::TimedOut));
+        }
+    }
+
+    fn land(&mut self, now: Instant, request: RequestId) -> Option<(usize, Flight)> {
+        self.advance(now);
+        let place = *self.places.get(&self.requests.remove(&request)?)?;
+        let flights = &mut self.edge.instances[place].flights;
+        let index = flights.iter().position(|flight| flight.id == request)?;
+        Some((place, flights.remove(index)))
+    }
+
+    fn complete(&mut self, place: usize, handle: Handle) {
+        let Some(held) = self.backlog.remove(handle) else {
+            return;
+        };
+        self.edge.instances[place].done += 1;
+        for (device, _) in held.history.iter().flat_map(|history| &history.devices) {
+            if let Some(&other) = self.places.get(device).filter(|&&other| other != place) {
+                self.edge.instances[other].health.strike(self.edge.now);
+            }
+        }
+    }
+
+    fn set_back(&mut self, place: usize, handle: Handle, setback: Setback) {
+        let instance = &mut self.edge.instances[place];
+        let cause = match (setback, self.config.unit_timeout) {
+            (Setback::NotTried, _) => return self.take_back(handle, false),
+            (Setback::Failed(cause), _) => Some(cause),
+            (Setback::TimedOut, Some(limit)) => {
+                Some(format!("the unit took longer than {limit:?}; raise --unit-timeout to allow more"))
+            }
+            (Setback::TimedOut, None) => None,
+        };
+        let Some(held) = self.backlog.get_mut(handle) else {
+            // Another instance has completed it.
+            return instance.health.strike(self.edge.now);
+        };
+        let history = held.history.get_or_insert_default();
+        match cause {
+            Some(cause) => history.failed(instance, cause),
+            None => history.timed_out(instance),
+        }
+        if held.carriers == 1 && history.is_hopeless(&self.edge.instances) {
+            let cause = std::mem::take(&mut history.cause);
+            let released = self.backlog.remove(handle);
+            let held = released.filter(|held| !self.backlog.is_released(held.ticket.key));
+            self.failed.extend(held.map(|held| (held.tuple, cause)));
+        } else {
+            self.take_back(handle, true);
+        }
+    }
+
+    /// One request no longer carries the tuple. If none does, it waits again.
+    fn take_back(&mut self, handle: Handle, is_retry: bool) {
+        if let Some(held) = self.backlog.get_mut(handle) {
+            held.carriers -= 1;
+            held.retry |= is_retry;
+            if held.carriers == 0 {
+                self.backlog.requeue(handle);
+            }
+        }
+    }
+}
