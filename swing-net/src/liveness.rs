@@ -1,0 +1,262 @@
+//! Decides when to beat, and when a silent peer is suspected or given up. No I/O and no clock.
+//!
+//! Any byte is a sign of life, so a busy link needs no beats. A device that needs its peer asks it
+//! to *hurry*, that is to fill every short silence with a beat; an idle link only pings.
+
+use std::time::{Duration, Instant};
+
+use crate::socket::Activity;
+
+/// Measures the round trip, and is the only beat of an idle link.
+const PING_EVERY: Duration = Duration::from_secs(2);
+/// Three of these fit in [`QUICK_LIMIT`], so one may be lost and resent.
+const QUICK_BEAT: Duration = Duration::from_millis(150);
+/// Leaves half of a one-second pause for doing the work elsewhere.
+const QUICK_LIMIT: Duration = Duration::from_millis(500);
+/// Two missed pings. False alarms raise a needed peer's limit no further than this.
+const SLOW_LIMIT: Duration = Duration::from_secs(5);
+/// Outlasts Wi-Fi roaming and a run of TCP retransmissions.
+pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(10);
+/// A raised limit halves after this long with no alarm.
+const CALM_TIME: Duration = Duration::from_secs(10);
+/// Spans the gaps between requests, so that the pace is not renegotiated for each.
+const HURRY_LINGERS: Duration = Duration::from_secs(2);
+/// How soon a suspected peer's return is noticed.
+const RECOVERY_CHECK: Duration = Duration::from_millis(50);
+
+/// What is known of a link at a tick.
+#[derive(Clone, Copy)]
+pub(crate) struct Signs {
+    pub activity: Activity,
+    /// The peer is watched closely, or has had requests of ours since the last tick.
+    pub needed: bool,
+    /// The peer asked us to hurry.
+    pub hurried: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Beat,
+    Ping,
+    Hurry(bool),
+    Suspect,
+    Recover,
+    Evict,
+}
+
+pub(crate) struct Liveness {
+    heard: Instant,
+    /// `heard`, moved on by the time for which this device was itself not running.
+    silent_since: Instant,
+    hurrying_since: Option<Instant>,
+    last_needed: Instant,
+    suspected: bool,
+    limit: Duration,
+    limit_changed: Instant,
+    next_ping: Instant,
+    next_tick: Instant,
+}
+
+impl Liveness {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            heard: now,
+            silent_since: now,
+            hurrying_since: None,
+            last_needed: now,
+            suspected: false,
+            limit: QUICK_LIMIT,
+            limit_changed: now,
+            next_ping: now,
+            next_tick: now,
+        }
+    }
+
+    /// When to tick again, unless the signs change first.
+    pub fn next_tick(&self) -> Instant {
+        self.next_tick
+    }
+
+    pub fn handle_tick(&mut self, now: Instant, signs: Signs) -> Vec<Action> {
+        let mut actions = Vec::new();
+        let overslept = now.saturating_duration_since(self.next_tick);
+        self.silent_since += overslept;
+        if let Some(since) = &mut self.hurrying_since {
+            *since += overslept;
+        }
+        actions.extend(self.hear(now, signs.activity.heard));
+        actions.extend(self.set_pace(now, signs.needed));
+        if now >= self.silent_since + DEAD_AFTER {
+            return vec![Action::Evict];
+        }
+        if !self.suspected && now >= self.suspect_at() {
+            self.suspected = true;
+            actions.push(Action::Suspect);
+        }
+
+        let mut next_beat = signs.activity.spoke + QUICK_BEAT;
+        if now >= self.next_ping {
+            self.next_ping = now + PING_EVERY;
+            actions.push(Action::Ping);
+        } else if signs.hurried && now >= next_beat {
+            actions.push(Action::Beat);
+        }
+        if now >= next_beat {
+            next_beat = now + QUICK_BEAT;
+        }
+        let next_check = if self.suspected {
+            now + RECOVERY_CHECK
+        } else {
+            self.suspect_at()
+        };
+        self.next_tick = next_check.min(self.next_ping);
+        if self.hurrying_since.is_some() {
+            // Only a late tick shows that this device stalled, so one is due well before the limit.
+            self.next_tick = self.next_tick.min(now + QUICK_LIMIT / 2);
+        }
+        if signs.hurried {
+            self.next_tick = self.next_tick.min(next_beat);
+        }
+        actions
+    }
+
+    fn hear(&mut self, now: Instant, heard: Instant) -> Option<Action> {
+        if heard <= self.heard {
+            return None;
+        }
+        let silence = heard - self.heard;
+        (self.heard, self.silent_since) = (heard, heard);
+        let recovered = std::mem::take(&mut self.suspected);
+        if recovered && silence < SLOW_LIMIT {
+            (self.limit, self.limit_changed) = ((self.limit * 2).min(SLOW_LIMIT), now);
+        } else if now >= self.limit_changed + CALM_TIME {
+            (self.limit, self.limit_changed) = ((self.limit / 2).max(QUICK_LIMIT), now);
+        }
+        recovered.then_some(Action::Recover)
+    }
+
+    fn set_pace(&mut self, now: Instant, needed: bool) -> Option<Action> {
+        if needed {
+            self.last_needed = now;
+        }
+        match self.hurrying_since {
+            None if needed => self.hurrying_since = Some(now),
+            Some(_) if now >= self.last_needed + HURRY_LINGERS => self.hurrying_since = None,
+            _ => return None,
+        }
+        Some(Action::Hurry(needed))
+    }
+
+    fn suspect_at(&self) -> Instant {
+        let slowly = self.silent_since + SLOW_LIMIT;
+        self.hurrying_since.map_or(slowly, |since| {
+            slowly.min(since.max(self.silent_since) + self.limit)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One end of a link, on a clock that jumps from tick to tick.
+    struct Bench {
+        liveness: Liveness,
+        now: Instant,
+        signs: Signs,
+    }
+
+    impl Bench {
+        fn new(needed: bool, hurried: bool) -> Self {
+            let now = Instant::now();
+            let activity = Activity {
+                heard: now,
+                spoke: now,
+            };
+            let signs = Signs {
+                activity,
+                needed,
+                hurried,
+            };
+            Self {
+                liveness: Liveness::new(now),
+                now,
+                signs,
+            }
+        }
+
+        fn tick(&mut self, peer_speaks: bool) -> Vec<Action> {
+            self.now = self.now.max(self.liveness.next_tick());
+            if peer_speaks {
+                self.signs.activity.heard = self.now;
+            }
+            self.liveness.handle_tick(self.now, self.signs)
+        }
+
+        fn silence_until(&mut self, action: Action) -> Duration {
+            while !self.tick(false).contains(&action) {}
+            self.now - self.signs.activity.heard
+        }
+
+        fn converse(&mut self, time: Duration) -> Vec<Action> {
+            let (end, mut actions) = (self.now + time, Vec::new());
+            while self.now < end {
+                actions.extend(self.tick(true));
+            }
+            actions
+        }
+    }
+
+    #[test]
+    fn a_needed_peer_is_suspected_quickly_and_evicted_slowly() {
+        for (needed, limit) in [(true, QUICK_LIMIT), (false, SLOW_LIMIT)] {
+            let mut bench = Bench::new(needed, false);
+            assert_eq!(bench.silence_until(Action::Suspect), limit);
+            assert_eq!(bench.silence_until(Action::Evict), DEAD_AFTER);
+        }
+    }
+
+    #[test]
+    fn false_alarms_raise_the_limit_and_calm_lowers_it() {
+        let mut bench = Bench::new(true, false);
+        bench.silence_until(Action::Suspect);
+        assert!(bench.tick(true).contains(&Action::Recover));
+        assert_eq!(bench.silence_until(Action::Suspect), QUICK_LIMIT * 2);
+        bench.converse(CALM_TIME * 3);
+        assert_eq!(bench.silence_until(Action::Suspect), QUICK_LIMIT);
+    }
+
+    #[test]
+    fn our_own_freeze_is_not_the_peers_silence() {
+        let mut bench = Bench::new(true, false);
+        bench.converse(PING_EVERY);
+        bench.now += DEAD_AFTER * 3;
+        assert_eq!(bench.tick(false), [Action::Ping]);
+    }
+
+    #[test]
+    fn only_a_hurried_and_quiet_link_beats() {
+        let beats = |hurried| {
+            let actions = Bench::new(false, hurried).converse(QUICK_BEAT * 10);
+            actions.iter().filter(|&&a| a == Action::Beat).count()
+        };
+        assert_eq!((beats(false), beats(true)), (0, 10));
+    }
+
+    #[test]
+    fn the_hurry_ends_a_while_after_the_need() {
+        let mut bench = Bench::new(true, false);
+        assert!(bench.tick(true).contains(&Action::Hurry(true)));
+        bench.signs.needed = false;
+        assert!(
+            !bench
+                .converse(HURRY_LINGERS / 2)
+                .contains(&Action::Hurry(false))
+        );
+        assert!(
+            bench
+                .converse(HURRY_LINGERS)
+                .contains(&Action::Hurry(false))
+        );
+    }
+}

@@ -1,0 +1,51 @@
+//! What all the tasks of one device share.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use libp2p::noise;
+use parking_lot::Mutex;
+use tokio::{
+    runtime,
+    sync::{SetOnce, mpsc, watch},
+    task::AbortHandle,
+};
+
+use crate::{Event, PeerId, Protocol, Role, Traffic, files::Files, links::Links};
+
+pub(crate) struct Node<P: Protocol> {
+    pub id: PeerId,
+    pub role: Role,
+    pub noise: noise::Config,
+    /// The stretched code.
+    pub key: [u8; 32],
+    /// As bound, so perhaps a wildcard.
+    pub listen: SocketAddr,
+    pub addresses: watch::Sender<Vec<SocketAddr>>,
+    pub links: Links,
+    pub files: Arc<Files>,
+    pub traffic: Arc<Mutex<Traffic>>,
+    pub events: mpsc::Sender<Event<P>>,
+    pub runtime: runtime::Handle,
+    pub stopped: Arc<SetOnce<()>>,
+}
+
+impl<P: Protocol> Node<P> {
+    /// Waits while the user is behind, which slows the peers that send.
+    pub async fn emit(&self, event: Event<P>) {
+        let _ = self.events.send(event).await;
+    }
+
+    /// Runs a task on the network's thread until it ends or the last [`Net`](crate::Net) goes.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        let stopped = self.stopped.clone();
+        let task = Box::pin(task);
+        let until_stopped = async move {
+            tokio::select! {
+                biased;
+                () = task => {}
+                _ = stopped.wait() => {}
+            }
+        };
+        self.runtime.spawn(until_stopped).abort_handle()
+    }
+}

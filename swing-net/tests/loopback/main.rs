@@ -1,0 +1,8 @@
+//! Real devices on loopback sockets.
+#![allow(clippy::unwrap_used)]
+
+mod admission;
+mod files;
+mod links;
+mod messages;
+mod support;
