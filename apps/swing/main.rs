@@ -1,3 +1,12 @@
-//! The `swing` command.
+//! The `swing` command: the console, with the bundled apps.
 
-fn main() {}
+use std::process::ExitCode;
+
+use swing_console::Console;
+use swing_media::models;
+
+fn main() -> ExitCode {
+    let console = Console::new();
+    let console = console.command("models", "Lists and fetches the bundled apps' models", |args| models::run(args, &[]));
+    console.main()
+}

@@ -1,1 +1,76 @@
 //! The commands, dashboard and terminal view for any set of Swing apps.
+//!
+//! This is a whole program, with `run`, `join`, `top` and all of Swing's other commands:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     swing_console::main(swing_console::app("shout", |graph| {
+//!         graph.lines("text").map("upper", |line| Ok(line.to_uppercase())).pure().print("results");
+//!     }))
+//! }
+//! ```
+//!
+//! The crate re-exports [`swing_actors`], so an app needs no other dependency.
+
+mod cli;
+mod logging;
+pub mod terminal;
+
+use std::{
+    process::{ExitCode, Termination},
+    sync::Arc,
+};
+
+pub use clap;
+use swing_actors::graph::AnyApp;
+pub use swing_actors::{self, *};
+
+use crate::cli::Subcommand;
+
+/// Runs the command line of a program that has one app.
+pub fn main(app: impl App) -> ExitCode {
+    Console::new().app(app).main()
+}
+
+/// A program's apps and commands.
+pub struct Console {
+    apps: Vec<Arc<dyn AnyApp>>,
+    commands: Vec<Subcommand>,
+}
+
+impl Console {
+    /// Swing's own commands, and no apps yet.
+    pub fn new() -> Self {
+        let commands = vec![Subcommand::new("completions", "Prints a shell's completion script", cli::completions)];
+        Self { apps: Vec::new(), commands }
+    }
+
+    /// Adds an app, which this program can then run as a master and serve as a worker.
+    pub fn app(mut self, app: impl App) -> Self {
+        self.apps.push(Arc::new(app));
+        self
+    }
+
+    /// Adds a command. `run` returns `()` or an [`ExitCode`]; its error is printed, and gives the
+    /// status 2 if it is a [`Usage`] and otherwise 1.
+    pub fn command<A: clap::Args, T: Termination>(
+        mut self,
+        name: &str,
+        about: &str,
+        run: impl Fn(A) -> Result<T> + 'static,
+    ) -> Self {
+        self.commands.push(Subcommand::new(name, about, move |_, args| run(args)));
+        self
+    }
+
+    /// Does what the command line asks.
+    pub fn main(self) -> ExitCode {
+        cli::dispatch(&self).unwrap_or_else(|error| cli::fail(&error))
+    }
+}
+
+impl Default for Console {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests of the `swing` binary: real processes, over real sockets.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod cli;
+pub mod support;

@@ -1,0 +1,61 @@
+//! Starts `swing` processes on loopback, watches them, and ends them.
+//!
+//! ```ignore
+//! let mut master = swing(["map", "up", "--slots", "0", "--min-workers", "1"]).input("a\n").start();
+//! let _worker = master.worker("pi").args(["--unit", "up=tr a-z A-Z"]).start();
+//! assert_eq!(master.finish().success().text(), "A\n");
+//! ```
+
+mod launch;
+mod process;
+
+use std::time::{Duration, Instant};
+
+pub use launch::{Launch, program, swing};
+pub use process::{Finished, JoinCommand, Process};
+
+/// How long any one wait may last. It is long because tests share a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// Polls until `check` gives a value, or for at most [`PATIENCE`].
+pub fn poll<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match check() {
+            None if Instant::now() < deadline => std::thread::sleep(POLL),
+            found => return found,
+        }
+    }
+}
+
+/// Waits until `holds`, and panics with `what` if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!(poll(|| holds().then_some(())).is_some(), "gave up waiting until {what}");
+}
+
+/// The lines `0` to `count - 1`.
+pub fn numbers(count: usize) -> String {
+    (0..count).map(|number| format!("{number}\n")).collect()
+}
+
+/// Parses JSON Lines.
+#[track_caller]
+pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+}
+
+/// Parses a JSON file, such as a report.
+#[track_caller]
+pub fn json_file(path: impl AsRef<std::path::Path>) -> serde_json::Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// Whether a process exists and is no zombie.
+pub fn is_running(pid: u32) -> bool {
+    let Some(id) = rustix::process::Pid::from_raw(pid as i32) else { return false };
+    let zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    !zombie && rustix::process::test_kill_process(id).is_ok()
+}
