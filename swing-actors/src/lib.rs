@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod delivery;
+pub mod energy;
 pub mod graph;
 mod home;
 pub mod ids;
