@@ -115,6 +115,12 @@ impl<T> Window<T> {
         }
     }
 
+    /// Whether the swarm, rather than the source, sets the pace.
+    pub fn is_nearly_full(&self) -> bool {
+        let (tuples, bytes) = self.room();
+        tuples < self.kept.len() || bytes < self.bytes
+    }
+
     /// Keeps a tuple that was stamped at `born`, and returns its number.
     pub fn push(&mut self, born: Instant, bytes: usize, tuple: T) -> u64 {
         if self.kept.is_empty() {

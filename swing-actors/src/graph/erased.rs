@@ -1,6 +1,12 @@
 //! Sources, units and sinks with their tuple types hidden, as the actors hold them.
 
-use std::{ffi::OsStr, marker::PhantomData, ops::ControlFlow, sync::Arc};
+use std::{
+    ffi::OsStr,
+    marker::PhantomData,
+    ops::ControlFlow,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use smallvec::smallvec;
@@ -9,6 +15,9 @@ use super::{
     Emit, Interrupter, Link, Next, Origin, Output, Service, Setup, Sink, Source, SourceInfo, Tuple, Unit,
     payload::{Held, Payload},
 };
+
+/// When tuples that were batched as cheap turn out costly, the rest go back to be shared out.
+const LONGEST_BATCH: Duration = Duration::from_millis(100);
 
 pub(crate) type OpenSource = Arc<dyn Fn(&OsStr) -> Result<Box<dyn AnySource>> + Send + Sync>;
 pub(crate) type BuildUnit = Arc<dyn Fn(&Setup) -> Result<Box<dyn AnyUnit>> + Send + Sync>;
@@ -52,7 +61,7 @@ impl<S: Source> AnySource for Erased<S> {
 
 /// A stateless unit.
 pub(crate) trait AnyUnit {
-    /// Works through `inputs`, handing each outcome to `done` for as long as that goes on.
+    /// Works through `inputs`, handing each outcome to `done`. It may stop early.
     fn run(&mut self, inputs: &[(Origin, &Payload)], done: &mut dyn FnMut(Result<Payload>) -> ControlFlow<()>);
     fn finish(&mut self) -> Result<()>;
     fn interrupter(&self) -> Option<Interrupter>;
@@ -61,7 +70,8 @@ pub(crate) trait AnyUnit {
 impl<U: Unit> AnyUnit for Erased<U> {
     fn run(&mut self, inputs: &[(Origin, &Payload)], done: &mut dyn FnMut(Result<Payload>) -> ControlFlow<()>) {
         let decoded: Vec<_> = inputs.iter().map(|(_, payload)| payload.items::<U::In>()).collect();
-        self.0.expect(&decoded.iter().flatten().flat_map(|items| items.iter()).collect::<Vec<_>>());
+        let committed = self.0.expect(&decoded.iter().flatten().flat_map(|items| items.iter()).collect::<Vec<_>>());
+        let deadline = (!committed && inputs.len() > 1).then(|| Instant::now() + LONGEST_BATCH);
         for ((origin, _), items) in inputs.iter().zip(decoded) {
             let outcome = items.and_then(|items| {
                 let mut out = Emit::new(*origin);
@@ -76,7 +86,7 @@ impl<U: Unit> AnyUnit for Erased<U> {
                 }
                 failure.map_or_else(|| Payload::of(out.items), Err)
             });
-            if done(outcome).is_break() {
+            if done(outcome).is_break() || deadline.is_some_and(|deadline| deadline < Instant::now()) {
                 return;
             }
         }

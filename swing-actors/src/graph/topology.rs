@@ -129,7 +129,7 @@ impl Topology {
         ensure!(count <= MAX_NODES, "the graph has {count} nodes; the limit is {MAX_NODES}");
         ensure!(count > 0, "the graph is empty: it needs a source and a sink");
         let mut edges: Vec<Vec<Edge>> = nodes.iter().map(|_| Vec::new()).collect();
-        let mut paths = vec![vec![(0, 0); count]; count];
+        let mut paths = vec![vec![(0u16, 0u16); count]; count];
         for (index, node) in nodes.iter().enumerate() {
             if nodes[..index].iter().any(|earlier| earlier.name == node.name) {
                 bail!("two nodes of the graph are named `{}`", node.name);
@@ -140,11 +140,10 @@ impl Topology {
             for (position, input) in node.inputs.iter().enumerate() {
                 let path_offsets = paths[index].iter().map(|(all, _)| *all).collect();
                 edges[input.index()].push(Edge { to: NodeId(index as u16), path_offsets });
-                for source in 0..count {
-                    let arriving = paths[input.index()][source].0;
+                let (earlier, later) = paths.split_at_mut(index);
+                for (&(arriving, _), (all, left)) in earlier[input.index()].iter().zip(&mut later[0]) {
                     // A stage gathers all of a tuple's paths into one envelope.
                     let leaving = if nodes[input.index()].seat().is_some() { arriving.min(1) } else { arriving };
-                    let (all, left) = &mut paths[index][source];
                     *all += leaving;
                     if node.left_inputs.is_none_or(|left_inputs| position < left_inputs) {
                         *left += leaving;
@@ -199,6 +198,27 @@ impl Topology {
             depths.push(before + u32::from(node.kind() == NodeKind::Unit));
         }
         depths[id.index()]
+    }
+
+    /// The tuple from which to read, so that stateful units are as they were at tuple `wanted`.
+    pub fn restart_point(&self, wanted: u64) -> u64 {
+        let has_state = self.of_kind(NodeKind::Stage).any(|(_, node)| node.left_inputs.is_none());
+        match self.state_resets_every {
+            _ if !has_state => wanted,
+            Some(interval) => wanted - wanted % interval,
+            None => 0,
+        }
+    }
+
+    /// The names of the sources that take an `--input`.
+    pub fn input_names(&self) -> Vec<&str> {
+        let takes_input = |node: &&Node| matches!(node.work, Work::Source(opened, _) if opened != Opened::OnMaster);
+        self.nodes.iter().filter(takes_input).map(|node| node.name.as_str()).collect()
+    }
+
+    /// The names of the sinks that take an `--output`.
+    pub fn sink_names(&self) -> Vec<&str> {
+        self.nodes.iter().filter(|node| node.seat() == Some(Seat::Watchers)).map(|node| node.name.as_str()).collect()
     }
 
     pub fn all_pure(&self) -> bool {

@@ -37,9 +37,12 @@ pub trait Unit: 'static {
     /// and [`Broken`](super::Broken).
     fn process(&mut self, input: &Self::In, out: &mut Emit<Self::Out>) -> Result<()>;
 
-    /// Announces inputs that `process` will get next, in this order, unless it breaks first. A
-    /// unit that feeds a pipe can write them all at once. Stateful units get no announcement.
-    fn expect(&mut self, _upcoming: &[&Self::In]) {}
+    /// Announces the inputs that are next. A unit that feeds a pipe can write them all at once and
+    /// return true; `process` then gets every one, in this order, unless it breaks first. Stateful
+    /// units get no announcement.
+    fn expect(&mut self, _upcoming: &[&Self::In]) -> bool {
+        false
+    }
 
     /// Tells a stateful unit that a source has ended, so that it can emit what it has gathered.
     fn source_ended(&mut self, _out: &mut Emit<Self::Out>) -> Result<()> {

@@ -155,6 +155,10 @@ impl<T> Backlog<T> {
         self.skip_released();
     }
 
+    pub fn reopen(&mut self, stream: StreamId) {
+        self.floors.remove(&stream);
+    }
+
     pub fn skip_released(&mut self) {
         while self.front().is_some_and(|h| self.is_released(h.ticket.key)) {
             self.take();

@@ -165,6 +165,11 @@ impl<T: Clone> Router<T> {
         self.backlog.release(stream, floor);
     }
 
+    /// Takes the stream's tuples again, whatever was released: its source has come back.
+    pub fn reopen(&mut self, stream: StreamId) {
+        self.backlog.reopen(stream);
+    }
+
     /// Whether this tuple is waiting or unacknowledged.
     pub fn holds(&self, key: Key) -> bool {
         self.backlog.holds(key)

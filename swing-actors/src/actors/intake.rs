@@ -1,0 +1,140 @@
+//! A source's thread, and the bounded tray on which it leaves tuples for its actor.
+
+use std::{
+    ffi::OsString,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use actix::{Message, Recipient};
+use anyhow::Result;
+use parking_lot::{Condvar, Mutex};
+
+use super::threads;
+use crate::{
+    Next, SourceInfo,
+    graph::{
+        Interrupter,
+        erased::{AnySource, OpenSource},
+        payload::Payload,
+    },
+};
+
+/// A tuple or the reason why it could not be read, with its stamp.
+pub(super) struct Read(pub Result<Payload, String>, pub Instant);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) enum News {
+    Opened(SourceInfo, Option<Interrupter>),
+    /// The tray is no longer empty.
+    Read,
+    /// The source has been dropped.
+    Closed(Result<()>),
+}
+
+#[derive(Default)]
+pub(super) struct Intake {
+    tray: Mutex<Tray>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Tray {
+    read: Vec<Read>,
+    bytes: usize,
+    /// The tuples and bytes that it may hold.
+    room: (usize, usize),
+    /// The number of the first tuple, once the run has begun.
+    start_at: Option<u64>,
+    closed: bool,
+}
+
+impl Tray {
+    fn is_full(&self) -> bool {
+        self.read.len() >= self.room.0 || self.bytes >= self.room.1
+    }
+}
+
+impl Intake {
+    pub fn open(
+        self: &Arc<Self>,
+        name: &str,
+        (open, input): (OpenSource, OsString),
+        rate: Option<f64>,
+        actor: Recipient<News>,
+    ) {
+        let (intake, thread_actor) = (self.clone(), actor.clone());
+        let started = threads::spawn(name, move || {
+            let ended = threads::guarded(|| {
+                let source = open(&input)?;
+                thread_actor.do_send(News::Opened(source.info(), source.interrupter()));
+                intake.fill(source, rate, &thread_actor)
+            });
+            thread_actor.do_send(News::Closed(ended));
+        });
+        started.unwrap_or_else(|error| actor.do_send(News::Closed(Err(error))));
+    }
+
+    pub fn start(&self, first: u64) {
+        self.tray.lock().start_at = Some(first);
+        self.changed.notify_one();
+    }
+
+    pub fn close(&self) {
+        self.tray.lock().closed = true;
+        self.changed.notify_one();
+    }
+
+    /// Empties the tray. What is taken uses up room, until [`set_room`](Self::set_room).
+    pub fn take(&self) -> Vec<Read> {
+        let mut tray = self.tray.lock();
+        tray.room = (tray.room.0.saturating_sub(tray.read.len()), tray.room.1.saturating_sub(tray.bytes));
+        tray.bytes = 0;
+        std::mem::take(&mut tray.read)
+    }
+
+    pub fn set_room(&self, room: (usize, usize)) {
+        let mut tray = self.tray.lock();
+        tray.room = room;
+        if !tray.is_full() {
+            self.changed.notify_one();
+        }
+    }
+
+    fn fill(&self, mut source: Box<dyn AnySource>, rate: Option<f64>, actor: &Recipient<News>) -> Result<()> {
+        let first = {
+            let mut tray = self.tray.lock();
+            self.changed.wait_while(&mut tray, |tray| tray.start_at.is_none() && !tray.closed);
+            tray.start_at.filter(|_| !tray.closed)
+        };
+        let Some(first) = first else { return Ok(()) };
+        source.skip(first)?;
+        let mut began = None;
+        for count in 0u64.. {
+            let tuple = match source.next()? {
+                Next::Tuple(payload) => Ok(payload),
+                Next::Failed(error) => Err(error),
+                Next::End => break,
+            };
+            let mut tray = self.tray.lock();
+            if let Some(rate) = rate {
+                let wait = Duration::try_from_secs_f64(count as f64 / rate).ok();
+                if let Some(due) = wait.and_then(|wait| began.get_or_insert_with(Instant::now).checked_add(wait)) {
+                    self.changed.wait_while_until(&mut tray, |tray| !tray.closed, due);
+                }
+            }
+            self.changed.wait_while(&mut tray, |tray| tray.is_full() && !tray.closed);
+            if tray.closed {
+                break;
+            }
+            tray.bytes += tuple.as_ref().map_or(0, Payload::bytes);
+            tray.read.push(Read(tuple, Instant::now()));
+            if tray.read.len() == 1 {
+                drop(tray);
+                actor.do_send(News::Read);
+            }
+        }
+        Ok(())
+    }
+}

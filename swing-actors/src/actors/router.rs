@@ -1,0 +1,272 @@
+//! The router actor: it feeds a [`Router`] that picks an instance of one unit for each tuple.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message};
+
+use super::{
+    alarm::Alarm,
+    host::PeerState,
+    messages::{Forward, Sample, Sampled, Signal, Wake},
+    run::{Run, Streams, Way},
+};
+use crate::{
+    delivery::Handovers,
+    envelope::{Envelope, Fault},
+    graph::NodeKind,
+    ids::{DeviceId, NodeId},
+    observation::{ActorKind, ActorReport, Detail},
+    protocol::{Cause, Response, ToMaster},
+    routing::{Action, Downstream, RequestId, Router, RouterConfig, Setback, Ticket},
+};
+
+/// Connections between workers form well within this; after it, tuples go by way of the master.
+const STRANDED_AFTER: Duration = Duration::from_millis(500);
+/// A live tuple may wait for the last unit until it is this share of the span old. The rest is
+/// more than the path's latency, so what is sent can still arrive in time.
+const LAST_CHANCE: f64 = 0.6;
+
+pub(super) struct RouterActor {
+    run: Rc<Run>,
+    node: NodeId,
+    router: Router<Envelope>,
+    downstreams: Vec<DeviceId>,
+    streams: Arc<Streams>,
+    /// Kept for an impure unit whose results go straight to sinks.
+    handovers: Option<Handovers>,
+    /// The share of the span after which a waiting live tuple is dropped; less at earlier units, so
+    /// that their work is not wasted.
+    patience: f64,
+    stranded_since: Option<Instant>,
+    warned_of_hang: bool,
+    retried: u64,
+    marks_seen: u64,
+    alarm: Alarm,
+    report: ActorReport,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Answered(RequestId, Response);
+
+impl RouterActor {
+    pub fn new(run: Rc<Run>, node: NodeId) -> Self {
+        let topology = &run.topology;
+        let pure = topology.node(node).pure;
+        let config = RouterConfig {
+            policy: run.plan().policy,
+            pure,
+            unit_timeout: run.spec.unit_timeout,
+            target_rate: run.host.config.rate.or(topology.target_rate),
+            seed: rand::random(),
+        };
+        let is_last = topology.edges_from(node).iter().all(|edge| topology.node(edge.to).kind() == NodeKind::Sink);
+        let deepest = topology.of_kind(NodeKind::Sink).map(|(sink, _)| topology.depth(sink)).max().unwrap_or(1);
+        let share = f64::from(topology.depth(node)) / f64::from(deepest.max(1));
+        Self {
+            router: Router::new(config, Instant::now()),
+            downstreams: Vec::new(),
+            streams: Arc::default(),
+            handovers: (!pure && is_last).then(Handovers::default),
+            patience: LAST_CHANCE * (0.5 + 0.5 * share),
+            stranded_since: None,
+            warned_of_hang: false,
+            retried: 0,
+            marks_seen: 0,
+            alarm: Alarm::default(),
+            report: ActorReport::new(ActorKind::Router, Some(node)),
+            node,
+            run,
+        }
+    }
+
+    /// Drops the tuples of sources that have left the plan, which no receiver would take.
+    fn follow_streams(&mut self) {
+        let streams = self.run.streams();
+        let old = std::mem::replace(&mut self.streams, streams.clone());
+        old.0.keys().filter(|id| !streams.0.contains_key(id)).for_each(|gone| self.router.release(*gone, u64::MAX));
+        streams.0.keys().filter(|id| !old.0.contains_key(id)).for_each(|come| self.router.reopen(*come));
+    }
+
+    /// Matches the routing table to the plan and the connections.
+    fn reroute(&mut self, now: Instant) {
+        let (plan, host) = (self.run.plan(), &self.run.host);
+        self.router.set_policy(plan.policy);
+        let reachable: Vec<_> = plan.hosts_of(self.node).filter(|m| host.state_of(m.id) != PeerState::Down).collect();
+        for gone in self.downstreams.iter().filter(|id| !reachable.iter().any(|member| member.id == **id)) {
+            self.router.remove_downstream(now, *gone);
+            self.handovers.iter_mut().for_each(|handovers| handovers.distrust(*gone));
+        }
+        for member in &reachable {
+            let downstream = Downstream {
+                slots: member.status.slots,
+                local: member.id == host.me,
+                accepting: member.is_accepting(),
+                on_battery: member.status.condition.on_battery,
+                busy_watts: member.status.condition.busy_watts,
+            };
+            self.router.set_downstream(now, member.id, downstream);
+            if !self.downstreams.contains(&member.id) && host.state_of(member.id) == PeerState::Suspected {
+                self.router.suspect(now, member.id);
+            }
+        }
+        self.downstreams = reachable.iter().map(|member| member.id).collect();
+        let can_send = reachable.iter().any(|member| member.is_accepting());
+        let master_could = !self.run.is_master() && plan.hosts_of(self.node).any(|member| member.is_accepting());
+        self.stranded_since = (!can_send && master_could).then(|| self.stranded_since.unwrap_or(now));
+    }
+
+    fn pump(&mut self, now: Instant, ctx: &mut Context<Self>) {
+        if self.run.marks_changed(&mut self.marks_seen) {
+            let marks = self.run.marks.borrow();
+            marks.values().for_each(|mark| self.router.release(mark.stream, mark.floor));
+            if let Some(handovers) = &mut self.handovers {
+                handovers.release(|key| marks.get(&key.stream).is_none_or(|mark| key.seq < mark.floor));
+            }
+        }
+        let mut given_up = Vec::new();
+        while let Some(action) = self.router.poll(now) {
+            match action {
+                Action::Send { request, to, mut tuples, time_limit, retries } => {
+                    self.retried += u64::from(retries);
+                    self.report.tuples_out += tuples.len() as u64;
+                    tuples.iter_mut().for_each(|envelope| envelope.leave_queue(now));
+                    if let Some(handovers) = &mut self.handovers {
+                        handovers.sent(request.0, to, tuples.iter().map(|envelope| envelope.key).collect());
+                    }
+                    let (response, me) =
+                        (self.run.send(to, self.node, &tuples, Way::Direct(time_limit)), ctx.address());
+                    actix::spawn(async move { me.do_send(Answered(request, response.await)) });
+                }
+                Action::Dropped(envelope) => given_up.push(envelope.with_fault(Fault::Dropped)),
+                Action::Failed(envelope, error) => given_up.push(envelope.with_fault(Fault::failed(&error))),
+            }
+        }
+        self.run.emit(self.node, given_up, None);
+        let relay_at = self.stranded_since.map(|since| since + STRANDED_AFTER).filter(|_| self.router.waiting() > 0);
+        if relay_at.is_some_and(|at| at <= now)
+            && let Some(courier) = self.run.wiring.borrow().couriers.get(&self.node)
+        {
+            courier.do_send(Forward { envelopes: self.router.take_waiting(), replay: None, only: None });
+        }
+        self.alarm.set(ctx, now, self.router.next_wake().into_iter().chain(relay_at).min());
+    }
+}
+
+impl Actor for RouterActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Forward> for RouterActor {
+    type Result = ();
+
+    fn handle(&mut self, Forward { mut envelopes, replay, .. }: Forward, ctx: &mut Context<Self>) {
+        let now = Instant::now();
+        if let (Some(Cause::Loss), Some(handovers)) = (replay, &self.handovers) {
+            let safe = handovers.in_safe_hands();
+            envelopes.retain(|envelope| !safe.contains(&envelope.key));
+        }
+        self.report.tuples_in += envelopes.len() as u64;
+        let mut empty = Vec::new();
+        let mut mark = None;
+        for mut envelope in envelopes {
+            if envelope.payload.is_empty() {
+                empty.push(envelope);
+                continue;
+            }
+            let Envelope { key, born, end, .. } = envelope;
+            mark = mark.filter(|mark: &crate::protocol::Mark| mark.stream == key.stream);
+            let mark = mark.get_or_insert_with(|| self.run.mark(key.stream));
+            if key.seq >= mark.floor {
+                let drop_after =
+                    mark.span.filter(|_| !end).and_then(|span| born.checked_add(span.mul_f64(self.patience)));
+                let ticket =
+                    Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
+                envelope.queued_at = now;
+                self.router.push(now, ticket, envelope);
+            }
+        }
+        // With no items there is nothing for the unit to do, so they skip the trip.
+        self.run.emit(self.node, empty, None);
+        self.pump(now, ctx);
+    }
+}
+
+impl Handler<Answered> for RouterActor {
+    type Result = ();
+
+    fn handle(&mut self, Answered(request, response): Answered, ctx: &mut Context<Self>) {
+        let now = Instant::now();
+        if let Response::Ack(ack) = response {
+            if let Some(handovers) = &mut self.handovers {
+                handovers.acknowledged(request.0, ack.setbacks.iter().map(|(index, _)| *index as usize));
+            }
+            let hung = ack.setbacks.iter().any(|(_, setback)| matches!(setback, Setback::TimedOut));
+            if hung && self.run.spec.unit_timeout.is_none() && !std::mem::replace(&mut self.warned_of_hang, true) {
+                let unit = &self.run.topology.node(self.node).name;
+                self.run.tell_master(ToMaster::Warning(format!(
+                    "`{unit}` took far longer over a tuple than before, so the tuple is being tried again with more \
+                     time; --unit-timeout sets a fixed limit"
+                )));
+            }
+            self.router.ack(now, request, ack);
+        } else {
+            self.handovers.iter_mut().for_each(|handovers| handovers.refused(request.0));
+            self.router.refused(now, request);
+        }
+        self.pump(now, ctx);
+    }
+}
+
+impl Handler<Signal> for RouterActor {
+    type Result = ();
+
+    fn handle(&mut self, signal: Signal, ctx: &mut Context<Self>) {
+        let now = Instant::now();
+        match signal {
+            Signal::Plan => {
+                self.follow_streams();
+                self.reroute(now);
+            }
+            Signal::Peer(_, PeerState::Down) => self.reroute(now),
+            Signal::Peer(device, PeerState::Suspected) => {
+                self.router.suspect(now, device);
+                self.handovers.iter_mut().for_each(|handovers| handovers.distrust(device));
+            }
+            Signal::Peer(device, PeerState::Up) => {
+                self.reroute(now);
+                self.router.recover(now, device);
+            }
+            Signal::Tick => self.router.report(now),
+            Signal::Stop(_) | Signal::Abort => return ctx.stop(),
+            Signal::Marks => {}
+            Signal::FromSink(..) | Signal::Ask { .. } | Signal::Leave => return,
+        }
+        self.pump(now, ctx);
+    }
+}
+
+impl Handler<Wake> for RouterActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.pump(Instant::now(), ctx);
+    }
+}
+
+impl Handler<Sample> for RouterActor {
+    type Result = Sampled;
+
+    fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
+        Sampled(ActorReport {
+            mailbox: self.router.waiting() as u64,
+            holding: !self.router.is_idle(),
+            detail: Detail::Router { retried: self.retried, downstreams: self.router.stats() },
+            ..self.report.clone()
+        })
+    }
+}

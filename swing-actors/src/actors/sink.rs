@@ -1,0 +1,307 @@
+//! The reorder sink actor: it drops duplicates, hands each source's results to the sink's thread in
+//! order, and tells the source how far the thread has come.
+
+use std::{
+    collections::VecDeque,
+    io,
+    rc::Rc,
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender},
+    },
+    time::{Duration, Instant},
+};
+
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
+use anyhow::Result;
+
+use super::{
+    lanes::{Lane, Lanes, Released},
+    messages::{Deliver, Guard, Sample, Sampled, Signal},
+    run::Run,
+    supervisor::Update,
+    threads::{self, Stride},
+};
+use crate::{
+    Origin, Output,
+    envelope::{Envelope, Fault},
+    graph::{
+        erased::{AnySink, OpenSink},
+        topology::Seat,
+    },
+    ids::{NodeId, StreamId},
+    latency::LatencyMeter,
+    membership::{Hosting, StreamInfo},
+    observation::{ActorKind, ActorReport, Detail, SinkCounts},
+    protocol::{Failure, FailureKind, Note, Response, ToSource},
+};
+
+/// The path's latency is the median of this many samples, so that one straggler does not stretch
+/// the reorder span.
+const LATENCY_SAMPLES: usize = 9;
+
+pub(super) struct SinkActor {
+    run: Rc<Run>,
+    node: NodeId,
+    opening: Option<(OpenSink, Output)>,
+    lanes: Lanes<LaneState>,
+    thread: Option<SyncSender<Vec<Page>>>,
+    working: bool,
+    stride: Stride,
+    counts: SinkCounts,
+    meter: LatencyMeter,
+    /// Whether the progress bar follows this sink.
+    leads: bool,
+    stopping: Option<Guard>,
+    report: ActorReport,
+}
+
+#[derive(Default)]
+struct LaneState {
+    /// Everything below has been written.
+    written: u64,
+    /// Whether an envelope has come. What a late watcher missed before that was not dropped.
+    begun: bool,
+    latencies: VecDeque<Duration>,
+}
+
+/// A run of one stream's tuples.
+struct Page(Arc<StreamInfo>, Vec<Released>);
+
+#[derive(Default)]
+struct Tally {
+    delivered: u64,
+    dropped: u64,
+    failed: u64,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+enum News {
+    Opened,
+    Wrote { reached: Vec<(StreamId, u64)>, tally: Tally, tuples: usize, took: Duration },
+    Closed(Option<Failure>),
+}
+
+impl SinkActor {
+    pub fn new(run: Rc<Run>, node: NodeId, open: OpenSink, output: Output, leads: bool) -> Self {
+        let local = run.topology.node(node).seat() == Some(Seat::WithSource);
+        Self {
+            opening: Some((open, output)),
+            lanes: Lanes(Vec::new()),
+            thread: None,
+            working: true,
+            stride: Stride(1),
+            counts: SinkCounts { local, ..SinkCounts::default() },
+            meter: LatencyMeter::default(),
+            stopping: None,
+            report: ActorReport::new(ActorKind::Sink, Some(node)),
+            run,
+            node,
+            leads,
+        }
+    }
+
+    fn pump(&mut self) {
+        for index in 0..self.lanes.0.len() {
+            self.catch_up(index);
+        }
+        if !self.working {
+            let (now, mut pages) = (Instant::now(), Vec::new());
+            for lane in &mut self.lanes.0 {
+                let released: Vec<_> = (0..self.stride.0).map_while(|_| lane.release(now)).collect();
+                for tuple in released.iter().filter(|tuple| !tuple.parts[0].end && Fault::worst(&tuple.parts).is_none())
+                {
+                    self.meter.record(now.saturating_duration_since(tuple.parts[0].born));
+                }
+                if !released.is_empty() {
+                    pages.push(Page(lane.stream.clone(), released));
+                }
+            }
+            self.working =
+                !pages.is_empty() && self.thread.as_ref().is_some_and(|thread| thread.try_send(pages).is_ok());
+        }
+        if self.leads {
+            let streams = || self.lanes.0.iter().map(|lane| &lane.stream);
+            let mut progress = self.run.host.boards.progress.lock();
+            progress.done = self.counts.delivered + self.counts.dropped + self.counts.failed;
+            progress.expected = streams().map(|s| Some(s.expected?.saturating_sub(s.write_from))).sum();
+        }
+    }
+
+    /// Skips what the source has given up.
+    fn catch_up(&mut self, lane: usize) {
+        let lane = &mut self.lanes.0[lane];
+        let skipped = lane.reorder.skip_to(self.run.mark(lane.stream.id).floor);
+        if lane.state.begun || self.run.is_master() {
+            self.counts.dropped += skipped;
+        }
+    }
+
+    fn confirm(&self, lane: &Lane<LaneState>) {
+        let mut latencies = Vec::from(lane.state.latencies.clone());
+        latencies.sort_unstable();
+        let latency = latencies.get(latencies.len() / 2).copied();
+        let progress = ToSource::Progress { sink: self.node, next: lane.state.written, latency };
+        self.run.post(lane.stream.device, Note::ToSource(lane.stream.id, progress));
+    }
+}
+
+impl Actor for SinkActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let Some((open, output)) = self.opening.take() else { return };
+        let (actor, (thread, inbox)) = (ctx.address(), mpsc::sync_channel(1));
+        let serve = move || {
+            let failure = threads::guarded(|| serve(open(&output)?, inbox, &actor)).err();
+            actor.do_send(News::Closed(failure.map(|error| explain(&error, &output))));
+        };
+        match threads::spawn(&self.run.topology.node(self.node).name, serve) {
+            Ok(()) => self.thread = Some(thread),
+            Err(error) => self.run.update(Update::Broke(self.node, Failure::of(&error))),
+        }
+        self.lanes.follow_plan(&self.run, self.node, Instant::now());
+    }
+}
+
+impl Handler<Deliver> for SinkActor {
+    type Result = ();
+
+    fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, _: &mut Context<Self>) {
+        self.report.tuples_in += envelopes.len() as u64;
+        let mut current: Option<(StreamId, usize)> = None;
+        for envelope in envelopes {
+            let key = envelope.key;
+            if current.is_none_or(|(stream, _)| stream != key.stream) {
+                let Some(index) = self.lanes.0.iter().position(|lane| lane.stream.id == key.stream) else { continue };
+                current = Some((key.stream, index));
+                self.catch_up(index);
+                let state = &mut self.lanes.0[index].state;
+                state.begun = true;
+                if envelope.fault.is_none() && !envelope.end {
+                    state.latencies.truncate(LATENCY_SAMPLES - 1);
+                    state
+                        .latencies
+                        .push_front(arrived.saturating_duration_since(envelope.born).saturating_sub(envelope.waited));
+                }
+            }
+            if let Some((_, index)) = current {
+                self.lanes.0[index].reorder.insert(key.seq, key.path, Envelope { queued_at: arrived, ..envelope });
+            }
+        }
+        reply.send(Response::Received);
+        self.pump();
+    }
+}
+
+impl Handler<News> for SinkActor {
+    type Result = ();
+
+    fn handle(&mut self, news: News, ctx: &mut Context<Self>) {
+        match news {
+            News::Opened => self.run.update(Update::Hosting(self.node, Hosting::Ready)),
+            News::Wrote { reached, tally, tuples, took } => {
+                self.stride.learn(tuples, took);
+                self.report.busy += took;
+                self.report.tuples_out += tally.delivered;
+                self.counts.delivered += tally.delivered;
+                self.counts.dropped += tally.dropped;
+                self.counts.failed += tally.failed;
+                for (stream, next) in reached {
+                    let Some(index) = self.lanes.0.iter().position(|lane| lane.stream.id == stream) else { continue };
+                    self.lanes.0[index].state.written = next;
+                    self.confirm(&self.lanes.0[index]);
+                }
+            }
+            News::Closed(failure) => {
+                self.thread = None;
+                failure.into_iter().for_each(|failure| self.run.update(Update::Broke(self.node, failure)));
+                return if self.stopping.is_some() {
+                    ctx.stop()
+                };
+            }
+        }
+        self.working = false;
+        self.pump();
+    }
+}
+
+impl Handler<Signal> for SinkActor {
+    type Result = ();
+
+    fn handle(&mut self, signal: Signal, ctx: &mut Context<Self>) {
+        match signal {
+            Signal::Plan => self.lanes.follow_plan(&self.run, self.node, Instant::now()),
+            Signal::Tick => {
+                self.meter.next_second();
+                // Repeated, because a note is lost with its connection.
+                self.lanes.0.iter().filter(|lane| lane.state.begun).for_each(|lane| self.confirm(lane));
+            }
+            Signal::Ask { from, stream, sink, cause } if sink == self.node => {
+                let ranges = self.lanes.get(stream).map(|lane| lane.reorder.received()).unwrap_or_default();
+                self.run.post(from, Note::ToSource(stream, ToSource::Received { ranges, cause }));
+            }
+            // No time limit: closing a file may take long, and cutting it short would lose results.
+            Signal::Stop(guard) if self.thread.take().is_some() => self.stopping = Some(guard),
+            Signal::Stop(_) | Signal::Abort => ctx.stop(),
+            _ => {}
+        }
+        self.pump();
+    }
+}
+
+impl Handler<Sample> for SinkActor {
+    type Result = Sampled;
+
+    fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
+        let counts = SinkCounts { latency: self.meter.overall(), recent_latency: self.meter.recent(), ..self.counts };
+        Sampled(ActorReport { mailbox: self.lanes.depth(), detail: Detail::Sink(counts), ..self.report.clone() })
+    }
+}
+
+fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &Addr<SinkActor>) -> Result<()> {
+    actor.do_send(News::Opened);
+    for pages in inbox {
+        let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
+        for Page(stream, released) in pages {
+            for tuple in released.iter().filter(|tuple| tuple.seq >= stream.write_from) {
+                write(&mut *sink, Origin { source: &stream.name, seq: tuple.seq }, &tuple.parts, &mut tally)?;
+            }
+            tuples += released.len();
+            reached.extend(released.last().map(|last| (stream.id, last.seq + 1)));
+        }
+        sink.flush()?;
+        actor.do_send(News::Wrote { reached, tally, tuples, took: started.elapsed() });
+    }
+    sink.finish()
+}
+
+fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], tally: &mut Tally) -> Result<()> {
+    let mut fault = Fault::worst(parts).cloned();
+    for part in parts {
+        if let Err(error) = sink.write(origin, &part.payload)? {
+            fault = Some(Fault::failed(&format!("{error:#}")));
+        }
+    }
+    match fault {
+        Some(Fault::Failed(error)) => {
+            tally.failed += 1;
+            sink.failed(origin, &error)?;
+        }
+        Some(Fault::Dropped) => tally.dropped += 1,
+        None => tally.delivered += u64::from(!parts[0].end),
+    }
+    Ok(())
+}
+
+fn explain(error: &anyhow::Error, output: &Output) -> Failure {
+    let place = output.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
+    match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe && output.path.is_none() => {
+            Failure { message: "stdout was closed".into(), kind: FailureKind::StdoutClosed }
+        }
+        Some(error) => Failure::new(format!("cannot write to {place}: {error}")),
+        None => Failure::of(error),
+    }
+}

@@ -1,0 +1,315 @@
+//! The source actor: it numbers what its thread reads, keeps it in a [`Window`], and replays it
+//! when a device goes or a sink stalls.
+
+use std::{
+    ffi::OsString,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
+
+use super::{
+    alarm::Alarm,
+    host::PeerState,
+    intake::{Intake, News, Read},
+    messages::{Guard, Sample, Sampled, Signal, Wake},
+    run::Run,
+    supervisor::Update,
+};
+use crate::{
+    delivery::{Pace, SinkId, Window},
+    envelope::{Envelope, Fault, micros},
+    graph::{Interrupter, NodeKind, erased::OpenSource, payload::Payload},
+    ids::{DeviceId, Key, NodeId, StreamId},
+    membership::{Phase, Plan, StreamInfo, StreamState},
+    observation::{ActorKind, ActorReport, Detail},
+    protocol::{Cause, Failure, Mark, Note, ToSource},
+};
+
+/// How long a stopped source has to let go of its input. One that is blocked on stdin never does.
+const CLOSE_WITHIN: Duration = Duration::from_millis(300);
+
+pub(super) struct SourceActor {
+    run: Rc<Run>,
+    stream: StreamInfo,
+    opening: Option<(OpenSource, OsString)>,
+    intake: Arc<Intake>,
+    interrupter: Option<Interrupter>,
+    opened: bool,
+    /// How its thread ended, once it has.
+    closed: Option<Option<String>>,
+    /// There is one from the start of the run.
+    window: Option<Window<Envelope>>,
+    end_marked: bool,
+    plan: Rc<Plan>,
+    sinks: Vec<SinkId>,
+    /// The tuples below this were on their way during a failure.
+    doubtful_below: u64,
+    replayed: u64,
+    stopping: Option<Guard>,
+    alarm: Alarm,
+    report: ActorReport,
+}
+
+impl SourceActor {
+    pub fn new(run: Rc<Run>, node: NodeId, open: OpenSource, input: OsString) -> Self {
+        let stream = StreamInfo {
+            id: StreamId(rand::random()),
+            device: run.host.me,
+            source: node,
+            name: run.topology.node(node).name.clone(),
+            live: false,
+            expected: None,
+            state: StreamState::Flowing,
+            first: 0,
+            write_from: 0,
+        };
+        Self {
+            opening: Some((open, input)),
+            intake: Arc::default(),
+            interrupter: None,
+            opened: false,
+            closed: None,
+            window: None,
+            end_marked: false,
+            plan: run.plan(),
+            sinks: Vec::new(),
+            doubtful_below: 0,
+            replayed: 0,
+            stopping: None,
+            alarm: Alarm::default(),
+            report: ActorReport::new(ActorKind::Source, Some(node)),
+            stream,
+            run,
+        }
+    }
+
+    fn follow_plan(&mut self, now: Instant) {
+        let plan = self.run.plan();
+        let old = std::mem::replace(&mut self.plan, plan.clone());
+        if plan.phase == Phase::Draining {
+            self.close();
+        }
+        if self.window.is_none()
+            && plan.phase != Phase::Waiting
+            && let Some(admitted) = plan.streams().find(|stream| stream.id == self.stream.id)
+        {
+            self.stream = admitted.clone();
+            let pace = if admitted.live { Pace::Live { span: self.run.topology.reorder_span } } else { Pace::Recorded };
+            self.window = Some(Window::new(now, admitted.first, pace));
+            self.intake.start(admitted.first);
+        }
+        let Some(window) = &mut self.window else { return };
+        window.set_slots(plan.members.iter().map(|member| member.status.slots as usize).sum());
+        if old.seats != plan.seats {
+            // A stateful unit's new instance needs every tuple, whatever the sinks hold.
+            self.doubtful_below = window.next_seq();
+            self.replay(&[], Cause::Gap);
+        }
+        self.count_sinks(now);
+        if old.members.iter().any(|member| plan.member(member.id).is_none()) {
+            self.ask_sinks(Cause::Loss);
+        }
+    }
+
+    fn count_sinks(&mut self, now: Instant) {
+        let (topology, host) = (&self.run.topology, &self.run.host);
+        let master_is_away = host.state_of(self.run.master.get()) == PeerState::Down;
+        let counts = |device: &DeviceId| match host.state_of(*device) {
+            PeerState::Up => true,
+            // Live input waits for no watcher, which will skip what it missed.
+            PeerState::Suspected => !self.stream.live,
+            // The master would relay to it, or else take it out of the plan.
+            PeerState::Down => !master_is_away,
+        };
+        let reached =
+            topology.of_kind(NodeKind::Sink).filter(|(sink, _)| topology.paths(self.stream.source, *sink) > 0);
+        let seats = reached.filter_map(|(sink, node)| Some((sink, self.plan.seated(sink, node.seat()?, host.me))));
+        self.sinks =
+            seats.flat_map(|(sink, devices)| devices.into_iter().filter(counts).map(move |d| (d, sink))).collect();
+        if self.window.as_mut().is_some_and(|window| window.set_sinks(now, &self.sinks)) {
+            self.ask_sinks(Cause::Gap);
+        }
+    }
+
+    fn ask_sinks(&mut self, cause: Cause) {
+        let Some(window) = self.window.as_ref().filter(|window| window.floor() < window.next_seq()) else { return };
+        self.doubtful_below = window.next_seq();
+        for &(device, sink) in &self.sinks {
+            self.run.post(device, Note::Ask { stream: self.stream.id, sink, cause });
+        }
+    }
+
+    fn replay(&mut self, received: &[std::ops::Range<u64>], cause: Cause) {
+        let missing = self.window.iter().flat_map(|window| window.missing(received));
+        let doubtful = missing.take_while(|(seq, _)| *seq < self.doubtful_below);
+        // The time since the stamp was lost to the failure, and says nothing of the path.
+        let again: Vec<_> =
+            doubtful.map(|(_, kept)| Envelope { waited: kept.born.elapsed(), ..kept.clone() }).collect();
+        self.replayed += again.len() as u64;
+        self.run.emit(self.stream.source, again, Some(cause));
+    }
+
+    fn close(&mut self) {
+        self.intake.close();
+        self.interrupter.take().inspect(|interrupt| interrupt());
+        self.closed.get_or_insert(None);
+    }
+
+    fn pump(&mut self, ctx: &mut Context<Self>) {
+        let Some(window) = self.window.as_mut().filter(|_| self.stream.state == StreamState::Flowing) else { return };
+        let now = Instant::now();
+        let mut fresh = Vec::new();
+        if !self.end_marked {
+            let (stream, epoch) = (self.stream.id, self.run.host.epoch);
+            let mut number = |Read(tuple, born), end| {
+                let (payload, fault) = match tuple {
+                    Ok(payload) => (payload, None),
+                    Err(error) => (Payload::Empty, Some(Fault::failed(&error))),
+                };
+                let (key, stamp) = (Key { stream, seq: window.next_seq(), path: 0 }, micros(born - epoch));
+                let envelope =
+                    Envelope { key, payload, fault, end, born, stamp, waited: Duration::ZERO, queued_at: now };
+                window.push(born, envelope.payload.bytes(), envelope.clone());
+                envelope
+            };
+            fresh.extend(self.intake.take().into_iter().map(|read| number(read, false)));
+            self.end_marked = self.closed.is_some();
+            if self.end_marked {
+                fresh.push(number(Read(Ok(Payload::Empty), now), true));
+                window.close();
+            }
+            self.report.tuples_out =
+                (window.next_seq() - u64::from(self.end_marked)).saturating_sub(self.stream.write_from);
+        }
+        let expired = window.expire(now);
+        let mark = Mark { stream: self.stream.id, floor: window.floor(), span: window.span() };
+        self.run.raise_mark(mark);
+        self.run.emit(self.stream.source, fresh, None);
+        if expired {
+            let hubs = self.plan.members.iter().filter(|member| self.plan.is_hub(&self.run.topology, member));
+            hubs.for_each(|hub| self.run.post(hub.id, Note::Mark(mark)));
+        }
+        self.intake.set_room(window.room());
+        // Impure units run a tuple again only after a failure.
+        let stalled = window.stalled(now) && (self.run.topology.all_pure() || window.floor() < self.doubtful_below);
+        self.alarm.set(ctx, now, window.next_wake());
+        if window.is_finished() {
+            self.stream.state = StreamState::Finished(self.closed.clone().flatten());
+            self.run.update(Update::Stream(self.stream.clone()));
+        } else if stalled {
+            let doubtful_below = self.doubtful_below;
+            self.ask_sinks(Cause::Gap);
+            if !self.run.topology.all_pure() {
+                self.doubtful_below = doubtful_below;
+            }
+        }
+    }
+}
+
+impl Actor for SourceActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        if let Some(opening) = self.opening.take() {
+            self.intake.open(&self.stream.name, opening, self.run.host.config.rate, ctx.address().recipient());
+        }
+    }
+
+    fn stopped(&mut self, _: &mut Context<Self>) {
+        self.close();
+    }
+}
+
+impl Handler<News> for SourceActor {
+    type Result = ();
+
+    fn handle(&mut self, news: News, ctx: &mut Context<Self>) {
+        match news {
+            News::Opened(info, interrupter) => {
+                (self.opened, self.interrupter) = (true, interrupter);
+                self.stream.live = info.live || self.run.host.config.rate.is_some();
+                self.stream.expected = info.expected;
+                self.stream.name = info.name.unwrap_or(std::mem::take(&mut self.stream.name));
+                self.run.update(Update::Opened(self.stream.source, Ok(self.stream.clone())));
+            }
+            News::Read => {}
+            News::Closed(_) if self.stopping.is_some() => return ctx.stop(),
+            News::Closed(ended) => {
+                self.interrupter = None;
+                if let (Err(error), false) = (&ended, self.opened) {
+                    self.run.update(Update::Opened(self.stream.source, Err(Failure::of(error))));
+                }
+                self.closed.get_or_insert(ended.err().map(|error| format!("{error:#}")));
+            }
+        }
+        self.pump(ctx);
+    }
+}
+
+impl Handler<Signal> for SourceActor {
+    type Result = ();
+
+    fn handle(&mut self, signal: Signal, ctx: &mut Context<Self>) {
+        let now = Instant::now();
+        match signal {
+            Signal::Plan => self.follow_plan(now),
+            Signal::Peer(device, state) if self.plan.member(device).is_some() => {
+                self.count_sinks(now);
+                if state != PeerState::Up {
+                    self.ask_sinks(Cause::Loss);
+                }
+            }
+            Signal::FromSink(device, stream, note) if stream == self.stream.id => match (note, &mut self.window) {
+                (ToSource::Progress { sink, next, latency }, Some(window)) => {
+                    window.confirm(now, (device, sink), next, latency)
+                }
+                (ToSource::Received { ranges, cause }, _) => self.replay(&ranges, cause),
+                _ => {}
+            },
+            Signal::Leave => self.close(),
+            Signal::Stop(guard) if Arc::strong_count(&self.intake) > 1 => {
+                self.close();
+                self.stopping = Some(guard);
+                ctx.run_later(CLOSE_WITHIN, |_, ctx| ctx.stop());
+                return;
+            }
+            Signal::Stop(_) | Signal::Abort => return ctx.stop(),
+            _ => return,
+        }
+        self.pump(ctx);
+    }
+}
+
+impl Handler<Wake> for SourceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.pump(ctx);
+    }
+}
+
+impl Handler<Sample> for SourceActor {
+    type Result = Sampled;
+
+    fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
+        let kept = self.window.as_ref().map_or(0, |window| window.next_seq() - window.floor());
+        let detail = Detail::Source {
+            stream: self.stream.id,
+            name: self.stream.name.clone(),
+            live: self.stream.live,
+            rate: self.run.host.config.rate,
+            held_back: !self.end_marked && self.window.as_ref().is_some_and(Window::is_nearly_full),
+            replayed: self.replayed,
+        };
+        Sampled(ActorReport {
+            mailbox: kept,
+            tuples_in: self.report.tuples_out,
+            holding: kept > 0,
+            detail,
+            ..self.report.clone()
+        })
+    }
+}

@@ -1,0 +1,325 @@
+//! The stage actor: a stateful unit or a join. It applies each tuple once and in order, keeps the
+//! output until the sinks have confirmed it, and answers a duplicate with that output.
+
+use std::{
+    collections::{VecDeque, hash_map::Entry},
+    rc::Rc,
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender},
+    },
+    time::{Duration, Instant},
+};
+
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{
+    lanes::{Lane, Lanes},
+    messages::{Deliver, Guard, Sample, Sampled, Signal},
+    run::Run,
+    supervisor::Update,
+    threads::{self, Stride},
+};
+use crate::{
+    Broken, Fatal, Origin, Setup,
+    envelope::{Envelope, Fault},
+    graph::{
+        Interrupter,
+        erased::{AnyStage, BuildStage},
+        payload::Payload,
+        topology::Seat,
+    },
+    ids::{Key, NodeId, StreamId},
+    membership::{Hosting, StreamInfo},
+    observation::{ActorKind, ActorReport},
+    ordering::{Arrival, Side, ZipStep, zip_step},
+    protocol::Response,
+};
+
+/// How long `Unit::finish` may take at the end of a run.
+const FINISH_WITHIN: Duration = Duration::from_secs(5);
+
+type Outputs = VecDeque<Envelope>;
+
+pub(super) struct StageActor {
+    run: Rc<Run>,
+    node: NodeId,
+    seat: Seat,
+    build: BuildStage,
+    lanes: Lanes<Outputs>,
+    /// The thread starts with the first tuple, since most devices never get one.
+    thread: Option<SyncSender<Vec<Step>>>,
+    interrupters: FxHashMap<Option<StreamId>, Interrupter>,
+    working: bool,
+    stride: Stride,
+    stopping: Option<Guard>,
+    report: ActorReport,
+}
+
+/// One call of the stage. `output` has all but its payload.
+struct Step {
+    stream: Arc<StreamInfo>,
+    sides: [SmallVec<[Payload; 1]>; 2],
+    output: Envelope,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+enum News {
+    Built(Option<StreamId>, Option<Interrupter>),
+    CannotBuild(String),
+    Applied { outputs: Vec<Envelope>, took: Duration, breaks: u32 },
+    Fatal(String),
+    Finished,
+}
+
+impl StageActor {
+    pub fn new(run: Rc<Run>, node: NodeId, seat: Seat, build: BuildStage) -> Self {
+        Self {
+            lanes: Lanes(Vec::new()),
+            thread: None,
+            interrupters: FxHashMap::default(),
+            working: false,
+            stride: Stride(1),
+            stopping: None,
+            report: ActorReport::new(ActorKind::Stage, Some(node)),
+            run,
+            node,
+            seat,
+            build,
+        }
+    }
+
+    fn pump(&mut self, ctx: &mut Context<Self>) {
+        for lane in &mut self.lanes.0 {
+            let floor = self.run.mark(lane.stream.id).floor;
+            lane.reorder.skip_to(floor);
+            lane.state.drain(..lane.state.partition_point(|output| output.key.seq < floor));
+        }
+        if self.working || self.stopping.is_some() {
+            return;
+        }
+        let steps = self.next_steps();
+        if steps.is_empty() {
+            return;
+        }
+        if self.thread.is_none() {
+            let per_source = self.seat == Seat::WithSource;
+            let worker =
+                StageThread { build: self.build.clone(), setup: self.run.setup(), per_source, actor: ctx.address() };
+            let (thread, inbox) = mpsc::sync_channel(1);
+            match threads::spawn(&self.run.topology.node(self.node).name, move || worker.serve(inbox)) {
+                Ok(()) => self.thread = Some(thread),
+                Err(error) => self.run.fail(self.node, &format!("{error:#}")),
+            }
+        }
+        self.working = self.thread.as_ref().is_some_and(|thread| thread.try_send(steps).is_ok());
+    }
+
+    fn next_steps(&mut self) -> Vec<Step> {
+        let (now, mut steps) = (Instant::now(), Vec::new());
+        while self.seat == Seat::Master && steps.len() < self.stride.0 && self.zip(now, &mut steps) {}
+        let paired = if self.seat == Seat::Master { self.paired_lanes() } else { [None; 2] };
+        for index in (0..self.lanes.0.len()).filter(|index| !paired.contains(&Some(*index))) {
+            steps.extend((0..self.stride.0).map_while(|_| self.step(index, now)));
+        }
+        steps
+    }
+
+    /// For a join of different sources, the earliest running stream on each side.
+    fn paired_lanes(&self) -> [Option<usize>; 2] {
+        let running = |lane: &Lane<Outputs>| !lane.ended && lane.absent_since.is_none();
+        [true, false].map(|left| self.lanes.0.iter().position(|lane| running(lane) && self.is_left(lane) == left))
+    }
+
+    fn is_left(&self, lane: &Lane<Outputs>) -> bool {
+        self.run.topology.left_paths(lane.stream.source, self.node) > 0
+    }
+
+    /// Takes one step of a join of different sources, if there is one to take.
+    fn zip(&mut self, now: Instant, steps: &mut Vec<Step>) -> bool {
+        let [left, right] = self.paired_lanes();
+        let side = |index: Option<usize>, is_left: bool| match index.map(|index| &self.lanes.0[index].reorder) {
+            Some(reorder) => match reorder.peek() {
+                Some(envelope) if envelope.end => Side::Ending,
+                Some(_) => Side::Ready(reorder.next_seq()),
+                None => Side::Awaiting(reorder.next_seq()),
+            },
+            None if self.lanes.0.iter().any(|lane| self.is_left(lane) == is_left) => Side::Over,
+            None => Side::Awaiting(0),
+        };
+        let Some(zipped) = zip_step(side(left, true), side(right, false)) else { return false };
+        let mut left = left.filter(|_| zipped != ZipStep::Right).and_then(|index| self.step(index, now));
+        let mut right = right.filter(|_| zipped != ZipStep::Left).and_then(|index| self.step(index, now));
+        if let (Some(left), Some(right)) = (&mut left, &mut right) {
+            // The pair travels on as the left tuple. The right one goes on empty, to be confirmed.
+            left.sides[1] = std::mem::take(&mut right.sides[1]);
+            if right.output.fault.is_some() {
+                left.sides = Default::default();
+            }
+        }
+        steps.extend(left.into_iter().chain(right));
+        true
+    }
+
+    fn step(&mut self, lane: usize, now: Instant) -> Option<Step> {
+        let lane = &mut self.lanes.0[lane];
+        let parts = lane.release(now)?.parts;
+        let slowest = parts.iter().min_by_key(|part| part.waited)?;
+        let fault = Fault::worst(&parts).cloned();
+        let output = Envelope { key: Key { path: 0, ..slowest.key }, payload: Payload::Empty, fault, ..*slowest };
+        let mut sides: [SmallVec<_>; 2] = Default::default();
+        if output.fault.is_none() || self.run.topology.node(self.node).left_inputs.is_none() {
+            let left_paths = self.run.topology.left_paths(lane.stream.source, self.node);
+            parts.into_iter().for_each(|part| sides[usize::from(part.key.path >= left_paths)].push(part.payload));
+        }
+        Some(Step { stream: lane.stream.clone(), sides, output })
+    }
+}
+
+impl Actor for StageActor {
+    type Context = Context<Self>;
+
+    fn stopped(&mut self, _: &mut Context<Self>) {
+        self.interrupters.values().for_each(|interrupt| interrupt());
+    }
+}
+
+impl Handler<Deliver> for StageActor {
+    type Result = ();
+
+    fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, ctx: &mut Context<Self>) {
+        self.report.tuples_in += envelopes.len() as u64;
+        let mut again = Vec::new();
+        for envelope in envelopes {
+            let Key { stream, seq, path } = envelope.key;
+            let Some(lane) = self.lanes.get(stream) else { continue };
+            lane.reorder.skip_to(self.run.mark(stream).floor);
+            if lane.reorder.insert(seq, path, Envelope { queued_at: arrived, ..envelope }) == Arrival::Late {
+                let kept = lane.state.binary_search_by_key(&seq, |output| output.key.seq);
+                again.extend(kept.map(|position| lane.state[position].clone()));
+            }
+        }
+        reply.send(Response::Received);
+        self.run.emit(self.node, again, None);
+        self.pump(ctx);
+    }
+}
+
+impl Handler<News> for StageActor {
+    type Result = ();
+
+    fn handle(&mut self, news: News, ctx: &mut Context<Self>) {
+        match news {
+            News::Built(instance, interrupter) => self.interrupters.extend(interrupter.map(|stop| (instance, stop))),
+            News::CannotBuild(reason) if self.seat == Seat::Assigned => {
+                self.run.update(Update::Hosting(self.node, Hosting::Lacks(reason)));
+            }
+            News::CannotBuild(reason) | News::Fatal(reason) => self.run.fail(self.node, &reason),
+            News::Applied { outputs, took, breaks } => {
+                self.working = false;
+                self.stride.learn(outputs.len(), took);
+                self.report.busy += took;
+                self.report.restarts += breaks;
+                self.report.tuples_out += outputs.len() as u64;
+                for output in &outputs {
+                    self.lanes.get(output.key.stream).into_iter().for_each(|lane| lane.state.push_back(output.clone()));
+                }
+                self.run.emit(self.node, outputs, None);
+                self.pump(ctx);
+            }
+            News::Finished => {
+                self.interrupters.clear();
+                self.thread = None;
+                if self.stopping.is_some() {
+                    ctx.stop();
+                }
+            }
+        }
+    }
+}
+
+impl Handler<Signal> for StageActor {
+    type Result = ();
+
+    fn handle(&mut self, signal: Signal, ctx: &mut Context<Self>) {
+        match signal {
+            Signal::Plan | Signal::Tick => {
+                self.lanes.follow_plan(&self.run, self.node, Instant::now());
+                self.pump(ctx);
+            }
+            Signal::Marks => self.pump(ctx),
+            Signal::Stop(guard) if self.thread.take().is_some() => {
+                self.stopping = Some(guard);
+                ctx.run_later(FINISH_WITHIN, |_, ctx| ctx.stop());
+            }
+            Signal::Stop(_) | Signal::Abort => ctx.stop(),
+            _ => {}
+        }
+    }
+}
+
+impl Handler<Sample> for StageActor {
+    type Result = Sampled;
+
+    fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
+        Sampled(ActorReport { mailbox: self.lanes.depth(), ..self.report.clone() })
+    }
+}
+
+struct StageThread {
+    build: BuildStage,
+    setup: Setup,
+    per_source: bool,
+    actor: Addr<StageActor>,
+}
+
+type Instances = FxHashMap<Option<StreamId>, Box<dyn AnyStage>>;
+
+impl StageThread {
+    fn serve(self, inbox: mpsc::Receiver<Vec<Step>>) {
+        let mut instances = Instances::default();
+        let served = inbox.into_iter().try_for_each(|steps| self.apply(&mut instances, steps));
+        let finish = |mut instance: Box<dyn AnyStage>| threads::guarded(move || instance.finish());
+        let finished =
+            || instances.into_values().try_for_each(finish).map_err(|error| News::Fatal(format!("{error:#}")));
+        if let Err(news) = served.and_then(|()| finished()) {
+            self.actor.do_send(news);
+        }
+        self.actor.do_send(News::Finished);
+    }
+
+    fn apply(&self, instances: &mut Instances, steps: Vec<Step>) -> Result<(), News> {
+        let (started, mut outputs, mut breaks) = (Instant::now(), Vec::with_capacity(steps.len()), 0);
+        for Step { stream, sides: [left, right], mut output } in steps {
+            let key = self.per_source.then_some(stream.id);
+            let instance = match instances.entry(key) {
+                Entry::Occupied(instance) => instance.into_mut(),
+                Entry::Vacant(place) => {
+                    let built = threads::guarded(|| (self.build)(&self.setup));
+                    let instance = built.map_err(|error| News::CannotBuild(format!("{error:#}")))?;
+                    self.actor.do_send(News::Built(key, instance.interrupter()));
+                    place.insert(instance)
+                }
+            };
+            let origin = Origin { source: &stream.name, seq: output.key.seq };
+            match threads::guarded(|| instance.apply(origin, &left, &right, output.end)) {
+                Ok(payload) => output.payload = payload,
+                Err(error) if error.is::<Fatal>() => return Err(News::Fatal(format!("{error:#}"))),
+                Err(error) => {
+                    if error.is::<Broken>() {
+                        instances.remove(&key);
+                        breaks += 1;
+                    }
+                    output.fault = Some(Fault::failed(&format!("{error:#}")));
+                }
+            }
+            outputs.push(output);
+        }
+        self.actor.do_send(News::Applied { outputs, took: started.elapsed(), breaks });
+        Ok(())
+    }
+}
