@@ -1,1 +1,102 @@
-//! Face recognition on a swarm.
+//! Face recognition on a swarm: source, detector, recognizer and sink.
+//!
+//! The detector and the recognizer are pure, and run on any device. Between them, on the source's
+//! device, a tracker lets a face through only when it is new or has changed.
+
+mod detector;
+mod engine;
+mod enrol;
+mod gallery;
+mod geometry;
+mod models;
+mod net;
+mod params;
+mod recognizer;
+mod sample;
+mod sink;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+use swing_actors::{App, Graph, Launch, Stream};
+use swing_media::video::{Frame, Frames};
+
+use self::{
+    detector::Detector,
+    recognizer::Recognizer,
+    sample::Sample,
+    sink::FaceSink,
+    tracker::{Cropper, Namer, Tracker},
+};
+pub use self::{
+    detector::{Detected, Found},
+    engine::Engine,
+    geometry::Bounds,
+    models::{MODELS, models_ready},
+    params::{Options, Params},
+    tracker::{Face, Recognized},
+};
+
+/// The app behind `swing run face`.
+pub struct FaceApp;
+
+impl App for FaceApp {
+    type Options = Options;
+    type Params = Params;
+
+    fn name(&self) -> &str {
+        "face"
+    }
+
+    fn about(&self) -> &str {
+        "Names the faces in a video, a picture, a folder of pictures, a camera or a stream"
+    }
+
+    fn prepare(&self, options: Options, launch: &mut Launch) -> Result<Params> {
+        Params::prepare(options, launch)
+    }
+
+    fn graph(&self, params: Params, graph: &Graph) -> Result<()> {
+        graph.state_resets_every(tracker::FORGET_EVERY);
+        let frames = graph.source("source", move |input| open(input, params.width));
+        let detected = params.detect(&frames, "detector");
+        let recognized = params.recognize(&detected, "recognizer");
+        show(&frames, &recognized, "sink");
+        Ok(())
+    }
+}
+
+/// Opens what [`Frames::open`] does, or the bundled sample as `sample` or `sample:SECONDS`.
+pub fn open(input: &OsStr, max_width: u32) -> Result<Frames> {
+    match sample::seconds(input) {
+        Some(seconds) => Ok(Frames::of(Sample::new(seconds, max_width)?)),
+        None => Frames::open(input, max_width),
+    }
+}
+
+impl Params {
+    /// Adds a detector called `name`.
+    pub fn detect<'g>(self, frames: &Stream<'g, Frame>, name: &str) -> Stream<'g, Detected> {
+        frames.unit(name, move |setup| Detector::build(self, setup)).pure()
+    }
+
+    /// Adds a recognizer called `name`, and around it the stages that spare it unchanged faces.
+    pub fn recognize<'g>(self, detected: &Stream<'g, Detected>, name: &str) -> Stream<'g, Recognized> {
+        let stage = |stage| if name == "recognizer" { String::from(stage) } else { format!("{name}-{stage}") };
+        let tracked = detected.per_source(&stage("tracker"), |_| Ok(Tracker::default()));
+        let crops = tracked.per_source(&stage("cropper"), |_| Ok(Cropper));
+        let names = crops.unit(name, move |setup| Recognizer::build(self, setup)).pure();
+        names.merge(&tracked).per_source(&stage("namer"), |_| Ok(Namer::default()))
+    }
+}
+
+/// Adds a sink called `name`, which prints results and shows or saves them on their frames.
+pub fn show<'g>(frames: &Stream<'g, Frame>, recognized: &Stream<'g, Recognized>, name: &str) {
+    let pairs = frames.join(&format!("{name}-frames"), recognized, |frames, results| {
+        Ok(frames.first().zip(results.first()).map(|(&frame, &result)| (frame.clone(), result.clone())))
+    });
+    pairs.sink(name, FaceSink::open);
+}

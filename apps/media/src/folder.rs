@@ -23,8 +23,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Whether `path` ends in one of `extensions`, in any letter case.
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e)))
+    path.extension().is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e)))
 }
 
 #[cfg(test)]

@@ -3,3 +3,5 @@
 pub mod ffmpeg;
 pub mod folder;
 pub mod models;
+pub mod picture;
+pub mod video;

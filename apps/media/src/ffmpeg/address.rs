@@ -7,9 +7,9 @@ const SECRET_NAMES: [&str; 6] = ["pas", "pwd", "token", "key", "secret", "auth"]
 
 /// Whether `input` is an address such as `rtsp://camera/live`, and not a file's name.
 pub fn is_address(input: &str) -> bool {
-    input.split_once("://").is_some_and(|(scheme, _)| {
-        scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
-    })
+    input
+        .split_once("://")
+        .is_some_and(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()))
 }
 
 /// `text` with the password of an address in it replaced by `***`.
@@ -59,14 +59,8 @@ mod tests {
             ("rtsp://me:s3cret@cam:554/a", "rtsp://me:***@cam:554/a"),
             ("rtsp://me:p@s/s w@cam/a", "rtsp://me:***@cam/a"),
             ("http://s3cret@cam/", "http://***@cam/"),
-            (
-                "http://cam/v?u=me&PWD=x&n=1",
-                "http://cam/v?u=me&PWD=***&n=1",
-            ),
-            (
-                "rtsp://cam/user=me_password=x",
-                "rtsp://cam/user=me_password=***",
-            ),
+            ("http://cam/v?u=me&PWD=x&n=1", "http://cam/v?u=me&PWD=***&n=1"),
+            ("rtsp://cam/user=me_password=x", "rtsp://cam/user=me_password=***"),
             ("no route to http://a:b@cam", "no route to http://a:***@cam"),
             ("http://cam:8080/video?n=1", "http://cam:8080/video?n=1"),
             ("me@12:30.mp4", "me@12:30.mp4"),

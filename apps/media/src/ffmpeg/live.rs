@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Process, hide_passwords};
+use super::{Process, Sift, hide_passwords};
 
 /// A stream that gives nothing for this long has stalled. Wi-Fi's own hiccups are shorter.
 pub const STALL_LIMIT: Duration = Duration::from_secs(5);
@@ -27,6 +27,7 @@ pub struct Live<T> {
     name: String,
     command: Command,
     read_piece: ReadPiece<T>,
+    sift: Option<Sift>,
     running: Option<(Process, Receiver<T>)>,
     /// When the running program counts as stalled.
     deadline: Instant,
@@ -47,10 +48,16 @@ impl<T: Send + 'static> Live<T> {
             name: hide_passwords(name),
             command,
             read_piece,
+            sift: None,
             running: None,
             deadline: Instant::now(),
             state: State::NeverOpened,
         }
+    }
+
+    /// For a program that logs more than its errors.
+    pub fn sifting(self, sift: Sift) -> Self {
+        Self { sift: Some(sift), ..self }
     }
 
     /// The next piece, or `None` if there is none just now: ask again.
@@ -89,13 +96,14 @@ impl<T: Send + 'static> Live<T> {
     }
 
     fn open(&mut self) -> Result<()> {
-        let mut process = Process::spawn(&mut self.command)?;
+        let mut process = match &self.sift {
+            Some(sift) => Process::spawn_sifting(&mut self.command, sift.clone())?,
+            None => Process::spawn(&mut self.command)?,
+        };
         let mut output = BufReader::new(process.stdout()?);
         let (sender, pieces) = sync_channel(1);
         let read_piece = self.read_piece;
-        thread::spawn(
-            move || while read_piece(&mut output).is_ok_and(|p| sender.send(p).is_ok()) {},
-        );
+        thread::spawn(move || while read_piece(&mut output).is_ok_and(|p| sender.send(p).is_ok()) {});
         self.running = Some((process, pieces));
         self.deadline = Instant::now() + OPENING_LIMIT;
         Ok(())

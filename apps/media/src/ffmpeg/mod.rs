@@ -1,6 +1,7 @@
 //! Runs ffmpeg, and the capture programs that stand in for it, as child processes.
 
 mod address;
+mod dshow;
 mod live;
 mod process;
 
@@ -9,18 +10,16 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 pub use address::{hide_passwords, is_address};
+pub use dshow::dshow_devices;
 pub use live::{Live, STALL_LIMIT};
-pub use process::Process;
+pub use process::{Process, Sift};
 
 /// An ffmpeg command that prints only errors and has its output piped. Start it with [`Process`].
 ///
 /// It reads nothing from the terminal. To feed it, set `stdin` to a pipe and name `pipe:0`.
 pub fn command() -> Command {
     let mut command = Command::new("ffmpeg");
-    command
-        .args(["-nostdin", "-hide_banner", "-loglevel", "error"])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped());
+    command.args(["-nostdin", "-hide_banner", "-loglevel", "error"]).stdin(Stdio::null()).stdout(Stdio::piped());
     command
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,6 +11,9 @@ use super::{hide_passwords, install_hint};
 
 /// An error line is cut here, so that a program that never ends its line cannot fill memory.
 const LONGEST_LINE: u64 = 4096;
+
+/// Sees each line that a program logs, and gives back those that are errors.
+pub type Sift = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// A running program. Dropping it kills the program.
 #[derive(Debug)]
@@ -22,6 +26,11 @@ pub struct Process {
 impl Process {
     /// Starts `command`. If its program is missing, the error says how to install it.
     pub fn spawn(command: &mut Command) -> Result<Self> {
+        Self::spawn_sifting(command, Arc::new(|line| Some(line.to_owned())))
+    }
+
+    /// The same for a program that logs more than its errors.
+    pub fn spawn_sifting(command: &mut Command, sift: Sift) -> Result<Self> {
         let program = command.get_program().to_string_lossy().into_owned();
         // Ctrl-C is for Swing, which then lets the program finish the file that it is writing.
         #[cfg(unix)]
@@ -35,11 +44,7 @@ impl Process {
             }
         })?;
         let stderr = child.stderr.take();
-        Ok(Self {
-            program,
-            child,
-            last_error: stderr.map(|stderr| thread::spawn(|| last_line(stderr))),
-        })
+        Ok(Self { program, child, last_error: stderr.map(|stderr| thread::spawn(move || last_line(stderr, &sift))) })
     }
 
     /// The program's input, if the command piped it. It can be taken once.
@@ -91,15 +96,12 @@ fn package_of(program: &str) -> &str {
     }
 }
 
-fn last_line(stderr: ChildStderr) -> String {
+fn last_line(stderr: ChildStderr, sift: &Sift) -> String {
     let mut stderr = BufReader::new(stderr);
     let (mut line, mut last) = (Vec::new(), String::new());
-    while let Ok(1..) = (&mut stderr)
-        .take(LONGEST_LINE)
-        .read_until(b'\n', &mut line)
-    {
+    while let Ok(1..) = (&mut stderr).take(LONGEST_LINE).read_until(b'\n', &mut line) {
         let text = String::from_utf8_lossy(&line);
-        let text = text.trim();
+        let text = sift(text.trim()).unwrap_or_default();
         if !text.is_empty() && !text.starts_with("Last message repeated") {
             last = text.replace(char::is_control, " ");
         }

@@ -38,9 +38,7 @@ pub fn run(args: Args, models: &[Model]) -> Result<()> {
 fn list(store: &Store, models: &[Model]) -> Result<()> {
     let mut out = std::io::stdout().lock();
     for model in models {
-        let Model {
-            app, file, credit, ..
-        } = model;
+        let Model { app, file, credit, .. } = model;
         let place = match store.find(model) {
             Some(path) => path.display().to_string(),
             None => format!("missing: `swing models fetch {app}` downloads it"),

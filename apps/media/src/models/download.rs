@@ -14,22 +14,14 @@ use super::{Model, copy_checked};
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 /// Saves `url` as `path`. The file takes that name only when it is whole and has the right hash.
-pub(super) fn download(
-    model: &Model,
-    url: &str,
-    path: &Path,
-    deadline: Option<Instant>,
-) -> Result<()> {
+pub(super) fn download(model: &Model, url: &str, path: &Path, deadline: Option<Instant>) -> Result<()> {
     let folder = path.parent().context("the cache has no folder")?;
     let cannot_write = || format!("cannot write to {}", folder.display());
     std::fs::create_dir_all(folder).with_context(cannot_write)?;
     let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let body = agent(limit).get(url).call()?.into_body().into_reader();
 
-    let mut partial = tempfile::Builder::new()
-        .suffix(".partial")
-        .tempfile_in(folder)
-        .with_context(cannot_write)?;
+    let mut partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder).with_context(cannot_write)?;
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
     let bar = ProgressBar::new(model.bytes)
         .with_style(style)
@@ -46,9 +38,7 @@ pub(super) fn download(
 /// Reads the system's roots as files: Android's own verifier needs a Java context, which Termux lacks.
 fn agent(limit: Option<Duration>) -> ureq::Agent {
     let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = roots
-        .iter()
-        .map(|der| Certificate::from_der(der).to_owned());
+    let roots = roots.iter().map(|der| Certificate::from_der(der).to_owned());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::from(roots))
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))

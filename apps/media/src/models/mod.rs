@@ -51,9 +51,7 @@ impl Store {
     /// The path of `model`, if this device has a copy with the right hash.
     pub fn find(&self, model: &Model) -> Option<PathBuf> {
         let folders = self.searched_first.iter().chain([&self.cache]);
-        folders
-            .map(|folder| folder.join(model.file))
-            .find(|path| is_intact(path, model))
+        folders.map(|folder| folder.join(model.file)).find(|path| is_intact(path, model))
     }
 
     /// The path of `model`, which is downloaded first if need be, within `limit` if there is one.

@@ -33,10 +33,7 @@ fn abc(urls: Vec<&'static str>) -> Model {
 }
 
 fn store_in(folder: &tempfile::TempDir) -> Store {
-    Store {
-        searched_first: Some(folder.path().into()),
-        cache: folder.path().join("cache"),
-    }
+    Store { searched_first: Some(folder.path().into()), cache: folder.path().join("cache") }
 }
 
 #[test]

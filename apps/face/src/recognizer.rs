@@ -1,0 +1,43 @@
+//! The recognizer unit: a face's crop in, and out who it is.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use swing_actors::{Emit, Setup, Unit};
+use swing_media::picture;
+
+use crate::Params;
+use crate::engine::{self, Describe};
+use crate::gallery::Gallery;
+use crate::geometry::CROP_SIDE;
+use crate::tracker::{Crop, Report};
+
+pub struct Recognizer {
+    pub shared: Arc<(Arc<dyn Describe>, Gallery)>,
+    pub threshold: f32,
+}
+
+impl Recognizer {
+    pub fn build(params: Params, setup: &Setup) -> Result<Self> {
+        let shared = setup.shared(|| {
+            let engine = engine::describer(params.sface.map(|file| setup.file(&file)).transpose()?.as_deref())?;
+            let portraits =
+                rmp_serde::from_slice(&setup.file(&params.gallery)?).context("cannot decode the gallery")?;
+            Ok((engine, Gallery::new(portraits)))
+        })?;
+        Ok(Self { shared, threshold: params.threshold })
+    }
+}
+
+impl Unit for Recognizer {
+    type In = Crop;
+    type Out = Report;
+
+    fn process(&mut self, Crop { sighting, jpeg }: &Crop, out: &mut Emit<Report>) -> Result<()> {
+        let (engine, gallery) = &*self.shared;
+        let crop = picture::decode(jpeg)?;
+        ensure!(crop.dimensions() == (CROP_SIDE, CROP_SIDE), "a face's crop must be {CROP_SIDE} pixels each way");
+        out.push(Report::Identified(*sighting, gallery.identify(&engine.describe(&crop), self.threshold)));
+        Ok(())
+    }
+}

@@ -1,0 +1,259 @@
+//! Still pictures: reading them as people save them, scaling them, and JPEG.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::codecs::gif::GifDecoder;
+use image::metadata::Orientation;
+use image::{AnimationDecoder, ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+pub use image::{Rgb, RgbImage};
+
+use crate::folder;
+
+/// The most pixels that a picture may have, which is above a 108-megapixel phone's.
+pub const MAX_PIXELS: u64 = 120_000_000;
+
+/// A scaled picture is at most this many times as tall as the width asked for, so that the width
+/// bounds its cost.
+pub const MAX_TALLNESS: u32 = 4;
+
+/// The JPEG quality of frames: it keeps a small face's detail at a twentieth of the raw size.
+pub const FRAME_QUALITY: u8 = 85;
+
+const READABLE: [&str; 14] =
+    ["jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "pgm", "ppm", "pbm", "pnm"];
+
+/// These count as pictures so that they are reported, and not passed over in silence.
+const UNREADABLE: [&str; 4] = ["heic", "heif", "avif", "jxl"];
+
+/// Whether `path` has a picture's extension.
+pub fn is_picture(path: &Path) -> bool {
+    folder::has_extension(path, &READABLE) || folder::has_extension(path, &UNREADABLE)
+}
+
+/// Whether `path` is a GIF of several frames.
+pub fn is_animation(path: &Path) -> bool {
+    let gif = File::open(path).ok().and_then(|file| GifDecoder::new(BufReader::new(file)).ok());
+    gif.filter(|gif| gif.total_bytes() <= 4 * MAX_PIXELS)
+        .is_some_and(|gif| gif.into_frames().take(2).flatten().count() == 2)
+}
+
+/// A picture file whose header has been read.
+pub struct Photo<'a> {
+    path: &'a Path,
+    decoder: Box<dyn ImageDecoder>,
+    format: Option<ImageFormat>,
+    orientation: Orientation,
+}
+
+impl<'a> Photo<'a> {
+    /// Opens a picture by its contents, whatever its extension says.
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let file = BufReader::new(File::open(path)?);
+        let reader = ImageReader::new(file).with_guessed_format()?;
+        let format = reader.format();
+        if !format.is_some_and(|format| format.reading_enabled()) {
+            bail!("it is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM picture: save it as one");
+        }
+        let mut decoder = Box::new(decoder(reader)?);
+        // A damaged EXIF block is no reason to refuse the picture.
+        let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+        Ok(Self { path, decoder, format, orientation })
+    }
+
+    /// Its width and height when upright.
+    pub fn size(&self) -> (u32, u32) {
+        self.turned(self.decoder.dimensions())
+    }
+
+    fn turned(&self, (width, height): (u32, u32)) -> (u32, u32) {
+        use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+        match self.orientation {
+            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (height, width),
+            _ => (width, height),
+        }
+    }
+
+    /// Its pixels, upright and at most `max_width` wide.
+    pub fn pixels(self, max_width: u32) -> Result<RgbImage> {
+        let stored_size = self.turned(fit(self.size(), max_width));
+        let mut picture = opaque(DynamicImage::from_decoder(self.decoder)?);
+        if picture.dimensions() != stored_size {
+            picture = resize(&picture, stored_size)?;
+        }
+        let mut picture = DynamicImage::from(picture);
+        picture.apply_orientation(self.orientation);
+        Ok(picture.into_rgb8())
+    }
+
+    /// The same as a JPEG. One that is already upright and small is given as it is.
+    pub fn jpeg(self, max_width: u32) -> Result<Bytes> {
+        let (width, height) = self.size();
+        if self.format == Some(ImageFormat::Jpeg)
+            && self.orientation == Orientation::NoTransforms
+            && fit((width, height), max_width) == (width, height)
+            && self.path.metadata()?.len() <= u64::from(width) * u64::from(height)
+        {
+            return Ok(std::fs::read(self.path)?.into());
+        }
+        encode(&self.pixels(max_width)?, FRAME_QUALITY)
+    }
+}
+
+fn decoder<'a>(mut reader: ImageReader<impl BufRead + Seek + 'a>) -> Result<impl ImageDecoder + 'a> {
+    let mut limits = image::Limits::default();
+    limits.max_alloc = Some(MAX_PIXELS * u64::from(ColorType::Rgba16.bytes_per_pixel()));
+    reader.limits(limits);
+    let decoder = reader.into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    ensure!(width > 0 && height > 0, "it has no pixels");
+    ensure!(
+        u64::from(width) * u64::from(height) <= MAX_PIXELS,
+        "it has {width}x{height} pixels, and the limit is {} megapixels: scale it down",
+        MAX_PIXELS / 1_000_000
+    );
+    Ok(decoder)
+}
+
+/// `picture` as a viewer shows it: in 8-bit colour, with white behind what is transparent.
+fn opaque(picture: DynamicImage) -> RgbImage {
+    if !picture.has_alpha() {
+        return picture.into_rgb8();
+    }
+    let picture = picture.into_rgba8();
+    RgbImage::from_fn(picture.width(), picture.height(), |x, y| {
+        let [red, green, blue, alpha] = picture[(x, y)].0.map(u16::from);
+        Rgb([red, green, blue].map(|value| (255 - (255 - value) * alpha / 255) as u8))
+    })
+}
+
+/// `size` scaled down, never up, to at most `max_width` wide.
+pub fn fit((width, height): (u32, u32), max_width: u32) -> (u32, u32) {
+    let (width, height, max_width) = (f64::from(width), f64::from(height), f64::from(max_width));
+    let scale = (max_width / width).min(max_width * f64::from(MAX_TALLNESS) / height).min(1.0);
+    let scaled = |side: f64| (side * scale).round().max(1.0) as u32;
+    (scaled(width), scaled(height))
+}
+
+/// `picture` at another size.
+pub fn resize(picture: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
+    let source = ImageRef::new(picture.width(), picture.height(), picture, PixelType::U8x3)?;
+    let mut target = Image::new(width, height, PixelType::U8x3);
+    // The typed call keeps a dozen other pixel formats out of the build.
+    Resizer::new().resize_typed(
+        &source.typed_image::<U8x3>().context("the picture is not RGB")?,
+        &mut target.typed_image_mut::<U8x3>().context("the picture is not RGB")?,
+        &ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)),
+    )?;
+    RgbImage::from_raw(width, height, target.into_vec()).context("the picture is cut short")
+}
+
+/// `picture` as a JPEG of a `quality` from 1 to 100.
+pub fn encode(picture: &RgbImage, quality: u8) -> Result<Bytes> {
+    let (width, height) = (picture.width().try_into()?, picture.height().try_into()?);
+    let mut jpeg = Vec::with_capacity(picture.len() / 8);
+    let mut encoder = jpeg_encoder::Encoder::new(&mut jpeg, quality);
+    encoder.set_sampling_factor(jpeg_encoder::SamplingFactor::F_2_2);
+    encoder.encode(picture, width, height, jpeg_encoder::ColorType::Rgb)?;
+    Ok(jpeg.into())
+}
+
+/// The pixels of a JPEG.
+pub fn decode(jpeg: &[u8]) -> Result<RgbImage> {
+    let decoder = decoder(ImageReader::with_format(Cursor::new(jpeg), ImageFormat::Jpeg))?;
+    Ok(DynamicImage::from_decoder(decoder)?.into_rgb8())
+}
+
+/// The width and height of a JPEG.
+pub fn jpeg_size(jpeg: &[u8]) -> Result<(u32, u32)> {
+    Ok(ImageReader::with_format(Cursor::new(jpeg), ImageFormat::Jpeg).into_dimensions()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use image::codecs::jpeg::JpegEncoder;
+    use image::{ImageEncoder, Rgba, RgbaImage};
+
+    use super::*;
+
+    /// 41x21, dark on the left and light on the right.
+    fn halves() -> RgbImage {
+        RgbImage::from_fn(41, 21, |x, _| Rgb([if x < 20 { 30 } else { 220 }; 3]))
+    }
+
+    fn near(pixel: Rgb<u8>, grey: u8) -> bool {
+        pixel.0.iter().all(|value| value.abs_diff(grey) < 8)
+    }
+
+    #[test]
+    fn every_format_and_depth_gives_the_same_picture() {
+        let folder = tempfile::tempdir().unwrap();
+        let colour = DynamicImage::from(halves());
+        for (name, picture) in [
+            ("a.JPG", colour.clone()),
+            ("grey.jpeg", colour.to_luma8().into()),
+            ("deep.png", colour.to_rgb16().into()),
+            ("deep grey.tiff", colour.to_luma16().into()),
+            ("-alpha é.png", colour.to_luma_alpha8().into()),
+            ("a.webp", colour.to_rgba8().into()),
+            ("a.bmp", colour.clone()),
+            ("a.gif", colour.clone()),
+            ("a.pgm", colour.to_luma8().into()),
+        ] {
+            let path = folder.path().join(name);
+            picture.save(&path).unwrap();
+            assert!(is_picture(&path), "{name}");
+            let read = decode(&Photo::open(&path).unwrap().jpeg(640).unwrap()).unwrap();
+            assert_eq!(read.dimensions(), (41, 21), "{name}");
+            assert!(near(read[(5, 5)], 30) && near(read[(35, 5)], 220), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_photo_is_turned_upright_and_then_fitted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut encoder = JpegEncoder::new(file.as_file());
+        // One entry: orientation 6, a quarter turn clockwise.
+        let exif = b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+        encoder.set_exif_metadata(exif.to_vec()).unwrap();
+        encoder.encode_image(&halves()).unwrap();
+        let photo = Photo::open(file.path()).unwrap();
+        assert_eq!(photo.size(), (21, 41));
+        let read = decode(&photo.jpeg(10).unwrap()).unwrap();
+        assert_eq!(read.dimensions(), (10, 20));
+        assert!(near(read[(5, 2)], 30) && near(read[(5, 17)], 220));
+    }
+
+    #[test]
+    fn what_is_transparent_is_white() {
+        let hidden = RgbaImage::from_pixel(1, 1, Rgba([9, 9, 9, 0]));
+        assert_eq!(opaque(hidden.into())[(0, 0)], Rgb([255; 3]));
+    }
+
+    #[test]
+    fn refusals_name_the_cause() {
+        for (contents, cause) in [
+            (&b"P5 20000 20000 255 "[..], "the limit is 120 megapixels"),
+            (b"\0\0\0\x18ftypheic", "save it as one"),
+            (b"", "save it as one"),
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, contents).unwrap();
+            let error = Photo::open(file.path()).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn fitting_never_enlarges_and_bounds_the_height() {
+        assert_eq!(fit((3840, 2160), 640), (640, 360));
+        assert_eq!(fit((92, 112), 640), (92, 112));
+        assert_eq!(fit((2, 25600), 640), (1, 2560));
+    }
+}

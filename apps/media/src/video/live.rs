@@ -1,0 +1,80 @@
+//! The frames of a camera or a stream, which is reopened whenever it stalls or dies.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::Result;
+use bytes::Bytes;
+use swing_actors::graph::Interrupter;
+use swing_actors::{Next, Source, SourceInfo};
+
+use super::decoder::{self, Log};
+use super::{Frame, USUAL_RATE, camera, matroska};
+use crate::ffmpeg::{self, Live};
+use crate::picture;
+
+pub struct LiveFrames {
+    name: String,
+    jpegs: Live<Bytes>,
+    /// Without one, the JPEGs are not scaled.
+    log: Option<Log>,
+    /// When the first frame came. A stream's own times start again whenever it is reopened.
+    began: Option<Instant>,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl LiveFrames {
+    pub fn stream(address: &str, max_width: u32) -> Self {
+        Self::decoded(ffmpeg::hide_passwords(address), &ffmpeg::stream_arguments(address), max_width)
+    }
+
+    pub fn camera(name: &str, number: usize, max_width: u32) -> Result<Self> {
+        Ok(match camera::pi_command(number, max_width) {
+            Some(command) => Self::new(name.into(), Live::new(name, command, camera::read_jpeg), None),
+            None => Self::decoded(name.into(), &camera::ffmpeg_arguments(number)?, max_width),
+        })
+    }
+
+    fn decoded(name: String, input: &[String], max_width: u32) -> Self {
+        let mut command = decoder::begin();
+        // Drop a frame that is cut short instead of painting over the gap.
+        command.args(["-fflags", "+discardcorrupt", "-err_detect", "explode"]);
+        // Frames that wait while ffmpeg studies the stream, or in a thread each, are only older.
+        command.args(["-analyzeduration", "500000", "-thread_type", "slice"]).args(input);
+        decoder::end(&mut command, max_width);
+        let (log, sift) = Log::new();
+        let jpegs = Live::new(&name, command, |output| Ok(matroska::Reader::default().next(output)?.0));
+        Self::new(name, jpegs.sifting(sift), Some(log))
+    }
+
+    fn new(name: String, jpegs: Live<Bytes>, log: Option<Log>) -> Self {
+        Self { name, jpegs, log, began: None, interrupted: Arc::default() }
+    }
+}
+
+impl Source for LiveFrames {
+    type Out = Frame;
+
+    fn next(&mut self) -> Result<Next<Frame>> {
+        while !self.interrupted.load(Ordering::Relaxed) {
+            let Some(jpeg) = self.jpegs.poll()? else { continue };
+            let (width, height) = match &mut self.log {
+                Some(log) => log.latest_size()?,
+                None => picture::jpeg_size(&jpeg)?,
+            };
+            let time = self.began.get_or_insert_with(Instant::now).elapsed().as_millis() as f64 / 1000.0;
+            return Ok(Next::Tuple(Frame { jpeg, width, height, time, rate: USUAL_RATE, file: None }));
+        }
+        Ok(Next::End)
+    }
+
+    fn info(&self) -> SourceInfo {
+        SourceInfo { name: Some(self.name.clone()), live: true, expected: None }
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        let interrupted = self.interrupted.clone();
+        Some(Box::new(move || interrupted.store(true, Ordering::Relaxed)))
+    }
+}
