@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 /// The most that one tuple may take up, encoded.
 pub const MAX_TUPLE_BYTES: usize = 64 << 20;
 
-/// How deep a tuple's lists and maps may nest.
+/// How deep a tuple's lists and maps may nest, if it crosses the network.
 pub const MAX_NESTING: usize = 128;
 
 /// What can travel along an edge: any serde type. Hold binary data in [`Bytes`], which encodes a
