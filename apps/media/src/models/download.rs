@@ -36,6 +36,7 @@ pub(super) fn download(model: &Model, url: &str, path: &Path, deadline: Option<I
 }
 
 /// Reads the system's roots as files: Android's own verifier needs a Java context, which Termux lacks.
+#[expect(deprecated, reason = "the other provider needs more than a C compiler, and the hash is what is trusted")]
 fn agent(limit: Option<Duration>) -> ureq::Agent {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots = roots.iter().map(|der| Certificate::from_der(der).to_owned());
