@@ -7,6 +7,7 @@ use swing_media::models;
 
 fn main() -> ExitCode {
     let console = Console::new();
-    let console = console.command("models", "Lists and fetches the bundled apps' models", |args| models::run(args, &[]));
+    let console =
+        console.command("models", "Lists and fetches the bundled apps' models", |args| models::run(args, &[]));
     console.main()
 }

@@ -8,17 +8,28 @@ use std::{
 
 use anyhow::{Context, Error, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use swing_actors::Usage;
+use swing_actors::{Usage, net::PROTOCOL_VERSION};
 
 use crate::{Console, logging::Logging, terminal};
 
 const ABOUT: &str = "Pools the laptops, phones and Raspberry Pis on a network into a swarm";
 
+const EXAMPLES: &str = "Examples:
+  swing run face --input door.mp4 --gallery people/    # on a laptop; it prints a join command
+  swing join 7kq2mx-04tvze-h9cb3a                      # on each other device
+
+Environment:
+  SWING_CODE    overrides the stored swarm code
+  SWING_HOME    holds all that Swing stores
+  SWING_MODELS  is searched for models first";
+
 type Run = dyn Fn(&Console, &ArgMatches) -> Result<ExitCode>;
 
 /// One of the program's commands.
 pub(crate) struct Subcommand {
-    definition: Command,
+    name: String,
+    about: String,
+    define: fn(&Console, Command) -> Command,
     run: Box<Run>,
 }
 
@@ -28,10 +39,23 @@ impl Subcommand {
         about: &str,
         run: impl Fn(&Console, A) -> Result<T> + 'static,
     ) -> Self {
-        Self {
-            definition: A::augment_args(Command::new(name.to_owned())).about(about.to_owned()),
-            run: Box::new(move |console, flags| Ok(run(console, A::from_arg_matches(flags)?)?.report())),
-        }
+        let run = move |console: &Console, flags: &ArgMatches| Ok(run(console, A::from_arg_matches(flags)?)?.report());
+        Self::custom(name, about, |_, command| A::augment_args(command), run)
+    }
+
+    /// A command whose flags depend on the console's apps.
+    pub fn custom(
+        name: &str,
+        about: &str,
+        define: fn(&Console, Command) -> Command,
+        run: impl Fn(&Console, &ArgMatches) -> Result<ExitCode> + 'static,
+    ) -> Self {
+        Self { name: name.into(), about: about.into(), define, run: Box::new(run) }
+    }
+
+    /// Clap would take the description from the last flattened group of flags that has one.
+    fn definition(&self, console: &Console) -> Command {
+        (self.define)(console, Command::new(self.name.clone())).about(self.about.clone()).long_about(None)
     }
 }
 
@@ -45,7 +69,7 @@ pub(crate) fn dispatch(console: &Console) -> Result<ExitCode> {
     let flags = definition(console).get_matches();
     Logging::from_arg_matches(&flags)?.start();
     let (name, flags) = flags.subcommand().context("no command was given")?;
-    let command = console.commands.iter().find(|command| command.definition.get_name() == name);
+    let command = console.commands.iter().find(|command| command.name == name);
     (command.context("no such command")?.run)(console, flags)
 }
 
@@ -61,10 +85,11 @@ pub(crate) fn fail(error: &Error) -> ExitCode {
 
 fn definition(console: &Console) -> Command {
     let command = Command::new(program_name())
-        .version(env!("CARGO_PKG_VERSION"))
+        .version(format!("{} (protocol {PROTOCOL_VERSION})", env!("CARGO_PKG_VERSION")))
+        .after_help(EXAMPLES)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands(console.commands.iter().map(|command| command.definition.clone()));
+        .subcommands(console.commands.iter().map(|command| command.definition(console)));
     Logging::augment_args(command).about(ABOUT)
 }
 

@@ -13,8 +13,24 @@
 //! The crate re-exports [`swing_actors`], so an app needs no other dependency.
 
 mod cli;
+mod code;
+mod graph_file;
+mod join;
+mod known_masters;
 mod logging;
+mod map;
+mod master;
+mod outputs;
+mod program;
+mod resume;
+mod run;
+mod session;
+mod settings;
+mod signals;
+mod spelling;
+mod summary;
 pub mod terminal;
+mod toml_file;
 
 use std::{
     process::{ExitCode, Termination},
@@ -26,6 +42,10 @@ use swing_actors::graph::AnyApp;
 pub use swing_actors::{self, *};
 
 use crate::cli::Subcommand;
+pub use crate::{
+    graph_file::{NoOptions, Part},
+    signals::on_interrupt,
+};
 
 /// Runs the command line of a program that has one app.
 pub fn main(app: impl App) -> ExitCode {
@@ -35,19 +55,37 @@ pub fn main(app: impl App) -> ExitCode {
 /// A program's apps and commands.
 pub struct Console {
     apps: Vec<Arc<dyn AnyApp>>,
+    parts: Vec<Part>,
     commands: Vec<Subcommand>,
 }
 
 impl Console {
     /// Swing's own commands, and no apps yet.
     pub fn new() -> Self {
-        let commands = vec![Subcommand::new("completions", "Prints a shell's completion script", cli::completions)];
-        Self { apps: Vec::new(), commands }
+        let commands = vec![
+            Subcommand::custom("run", "Runs an app or a graph file, as its master and a worker", run::define, run::run),
+            Subcommand::new("join", "Works for the swarm's masters, one run after another", join::run),
+            Subcommand::new(
+                "map",
+                "Sends lines through a program on every device, and prints the results in order",
+                run::map,
+            ),
+            Subcommand::new("code", "Prints this device's swarm code", |_, args| code::run(args)),
+            Subcommand::new("check", "Names the mistakes in a graph file", graph_file::check),
+            Subcommand::new("completions", "Prints a shell's completion script", cli::completions),
+        ];
+        Self { apps: Vec::new(), parts: graph_file::built_in_parts(), commands }
     }
 
     /// Adds an app, which this program can then run as a master and serve as a worker.
     pub fn app(mut self, app: impl App) -> Self {
         self.apps.push(Arc::new(app));
+        self
+    }
+
+    /// Adds a part for graph files to use.
+    pub fn part(mut self, part: Part) -> Self {
+        self.parts.push(part);
         self
     }
 

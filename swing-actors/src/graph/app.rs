@@ -24,6 +24,12 @@ pub trait App: Send + Sync + 'static {
         ""
     }
 
+    /// Whether no source tuple gives more than one line of results. Otherwise `--resume` has to do
+    /// the last tuple again, as its lines may have been cut short.
+    fn one_line_a_tuple(&self) -> bool {
+        false
+    }
+
     /// Runs once, on the master.
     fn prepare(&self, options: Self::Options, launch: &mut Launch) -> Result<Self::Params>;
 
@@ -118,6 +124,9 @@ pub trait AnyApp: Send + Sync {
     /// See [`App::name`].
     fn app_name(&self) -> &str;
 
+    /// See [`App::one_line_a_tuple`].
+    fn has_one_line_a_tuple(&self) -> bool;
+
     /// Adds the app's description and flags to `command`.
     fn describe(&self, command: clap::Command) -> clap::Command;
 
@@ -131,6 +140,10 @@ pub trait AnyApp: Send + Sync {
 impl<A: App> AnyApp for A {
     fn app_name(&self) -> &str {
         self.name()
+    }
+
+    fn has_one_line_a_tuple(&self) -> bool {
+        self.one_line_a_tuple()
     }
 
     fn describe(&self, command: clap::Command) -> clap::Command {

@@ -79,7 +79,8 @@ impl Process {
     /// Waits until stdout has at least `count` lines.
     #[track_caller]
     pub fn wait_for_lines(&self, count: usize) {
-        let found = self.stdout.wait(|bytes| (bytes.iter().filter(|&&byte| byte == b'\n').count() >= count).then_some(()));
+        let found =
+            self.stdout.wait(|bytes| (bytes.iter().filter(|&&byte| byte == b'\n').count() >= count).then_some(()));
         assert!(found.is_some(), "stdout has {} lines, not {count}", self.stdout().lines().count());
     }
 

@@ -1,0 +1,193 @@
+//! Being a master: what `swing run` and `swing map` have in common.
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+    sync::mpsc::RecvTimeoutError,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use swing_actors::{
+    Event, Home, Job, Launch, Outcome, Usage,
+    graph::Prepared,
+    net::{Code, Role},
+    routing::Policy,
+};
+
+use crate::{
+    Console, cli, code, outputs, resume,
+    session::{DeviceArgs, Happening, Plan, Session, StreamArgs},
+    summary::{self, Bar},
+    terminal,
+};
+
+/// How often the progress bar moves.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub(crate) struct MasterArgs {
+    #[command(flatten)]
+    pub streams: StreamArgs,
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The run")]
+pub(crate) struct JobArgs {
+    /// Start once N other devices are ready
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    min_workers: u32,
+    /// How tuples are routed
+    #[arg(long, value_name = "P", value_enum, default_value_t)]
+    policy: Policy,
+    /// Keep a unit to the devices with these names; it may repeat
+    #[arg(long = "place", value_name = "UNIT=DEVICE,...", value_parser = placement)]
+    pub placement: Vec<(String, Vec<String>)>,
+    /// How long a unit may take over one tuple, such as 30s [default: learned from its service times]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    unit_timeout: Option<Duration>,
+    /// Write the summary as JSON at the end
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Go on after the last whole result in the .jsonl output
+    #[arg(long)]
+    pub resume: bool,
+    /// Take no results here, and leave them to workers that joined with --watch or --output
+    #[arg(long, conflicts_with_all = ["outputs", "resume"])]
+    no_sink: bool,
+}
+
+fn placement(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (unit, devices) = text.split_once('=').unwrap_or_default();
+    let devices: Vec<_> = devices.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect();
+    if devices.is_empty() {
+        Err("write UNIT=DEVICE,..., as in detector=pi,laptop")
+    } else {
+        Ok((unit.trim().into(), devices))
+    }
+}
+
+/// Reads `500ms` or `2 min`, or a bare number as seconds.
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(&text.trim().to_lowercase()).ok());
+    time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("give a time above 0, such as 500ms, 30s or 2min")
+}
+
+/// What a master needs to know of its app before it starts.
+#[derive(Default)]
+pub(crate) struct Traits {
+    /// Whatever else it may read, such as a gallery.
+    pub reads: Vec<OsString>,
+    pub one_line_a_tuple: bool,
+}
+
+/// Runs the app that `prepare` gives, to its end.
+pub(crate) fn lead(
+    console: &Console,
+    MasterArgs { streams, job: args, device }: MasterArgs,
+    traits: Traits,
+    prepare: impl FnOnce(&Plan, Launch) -> Result<Prepared>,
+) -> Result<ExitCode> {
+    let written: Vec<_> = streams.outputs.iter().cloned().chain(args.report.clone().map(Into::into)).collect();
+    outputs::check(&[&streams.inputs[..], &traits.reads].concat(), &written)?;
+    let report_folder = args.report.as_ref().and_then(|report| report.parent());
+    if let Some(folder) = report_folder.filter(|folder| *folder != "" && !folder.is_dir()) {
+        bail!(Usage(format!("the report cannot be written: there is no folder {}", folder.display())));
+    }
+    let resumed = args.resume.then(|| outputs::resumable(&streams.outputs).map(PathBuf::from)).transpose()?;
+    // A bar would be torn by results on the same screen, or by what the user types.
+    let results_on_screen = streams.outputs.is_empty() && io::stdout().is_terminal();
+    let typed_input = streams.inputs.iter().any(|input| input == "-") && io::stdin().is_terminal();
+    let bar = (io::stderr().is_terminal() && !results_on_screen && !typed_input).then(Bar::default);
+
+    let code = code::current_or_new(&Home::locate()?)?;
+    let mut launch = Launch::default();
+    (launch.inputs, launch.outputs) = (streams.inputs.clone(), streams.outputs.clone());
+    let mut plan = Plan::new(console, Role::Master, code.clone(), &device, streams)?;
+    let mut job = Job {
+        policy: args.policy,
+        min_workers: args.min_workers,
+        unit_timeout: args.unit_timeout,
+        placement: args.placement,
+        ..Job::new(prepare(&plan, launch)?)
+    };
+    if let Some(path) = &resumed {
+        job.resume = resume::rewind(path, traits.one_line_a_tuple)?;
+    } else if plan.config.append {
+        outputs::end_torn_lines(&plan.config.outputs)?;
+    }
+    plan.config.append |= args.resume;
+    plan.config.watch = !args.no_sink;
+    plan.offers.set_alone(args.min_workers == 0);
+
+    let session = Session::start(plan)?;
+    announce(&session, &code);
+    session.run(job)?;
+    let outcome = follow(&session, bar);
+    session.leave().filter(|event| matches!(event, Event::Warning(_))).for_each(terminal::say);
+    conclude(outcome?, args.report)
+}
+
+fn announce(session: &Session, code: &Code) {
+    let addresses = session.device.addresses();
+    let Some((best, others)) = addresses.split_first() else { return };
+    let mut text =
+        format!("To add a device, run on it:\n  {} join {} --peer {best}", cli::program_name(), code.reveal());
+    let others: Vec<_> = others.iter().filter(|other| !other.ip().is_loopback()).map(ToString::to_string).collect();
+    if !others.is_empty() {
+        text += &format!("\nOn its other networks, this master is at {}", others.join(", "));
+    }
+    terminal::say(text);
+}
+
+fn follow(session: &Session, mut bar: Option<Bar>) -> Result<Outcome> {
+    let mut interrupted = false;
+    loop {
+        match session.happenings.recv_timeout(TICK) {
+            Ok(Happening::RunEnded(outcome)) => return *outcome,
+            Ok(Happening::Event(event)) => {
+                if let Event::DeviceJoined { .. } = event {
+                    session.offers.set_alone(false);
+                }
+                terminal::say(event);
+            }
+            Ok(Happening::Interrupt) => {
+                terminal::say("finishing what is under way; press Ctrl-C again to stop at once");
+                session.offers.stop();
+                interrupted = true;
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => bail!("the device has stopped"),
+        }
+        // It is repeated because the run may not have begun when the signal came.
+        if interrupted {
+            session.device.end_run();
+        }
+        if let Some(bar) = &mut bar {
+            bar.update(session.device.progress());
+        }
+    }
+}
+
+fn conclude(outcome: Outcome, report_file: Option<PathBuf>) -> Result<ExitCode> {
+    let Outcome { report, error, stdout_closed, .. } = outcome;
+    if !stdout_closed && (error.is_none() || report.delivered > 0) {
+        terminal::say(summary::describe(&report));
+    }
+    if let Some(error) = &error {
+        let cause = if stdout_closed { "stdout was closed, so the run has stopped" } else { error };
+        terminal::say(format_args!("error: {cause}"));
+    }
+    if let Some(path) = report_file {
+        summary::write_report(&path, &report)?;
+    }
+    Ok(if error.is_none() && report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
