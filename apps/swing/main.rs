@@ -6,8 +6,9 @@ use swing_console::Console;
 use swing_media::models;
 
 fn main() -> ExitCode {
-    let console = Console::new();
-    let console =
-        console.command("models", "Lists and fetches the bundled apps' models", |args| models::run(args, &[]));
+    let console = Console::new().app(swing_face::FaceApp).app(swing_translate::Translate);
+    let console = console.command("models", "Lists and fetches the bundled apps' models", |args| {
+        models::run(args, &[&swing_face::MODELS[..], swing_translate::MODELS].concat())
+    });
     console.main()
 }
