@@ -68,11 +68,7 @@ pub(crate) struct Secured {
 }
 
 impl Secured {
-    pub async fn new<P: Protocol>(
-        node: &Node<P>,
-        stream: TcpStream,
-        side: Endpoint,
-    ) -> io::Result<Self> {
+    pub async fn new<P: Protocol>(node: &Node<P>, stream: TcpStream, side: Endpoint) -> io::Result<Self> {
         let (stream, socket) = socket::prepare(stream, node.traffic.clone())?;
         let handshake = match side {
             Endpoint::Dialer => node.noise.clone().upgrade_outbound(stream, "/noise"),
@@ -82,20 +78,11 @@ impl Secured {
         if peer == node.id {
             return Err(io::Error::other("the address is this device's own"));
         }
-        Ok(Self {
-            peer,
-            socket,
-            side,
-            stream,
-        })
+        Ok(Self { peer, socket, side, stream })
     }
 
     /// Checks the peer, which must have the `wanted` role if one is given, and starts its link.
-    pub async fn admit<P: Protocol>(
-        mut self,
-        node: &Arc<Node<P>>,
-        wanted: Option<Role>,
-    ) -> Result<(), Rejection> {
+    pub async fn admit<P: Protocol>(mut self, node: &Arc<Node<P>>, wanted: Option<Role>) -> Result<(), Rejection> {
         let role = self.exchange_hellos(node).await?;
         if wanted.is_some_and(|wanted| wanted != role) {
             return Err(io::Error::other("the device there is not a master").into());
@@ -103,10 +90,7 @@ impl Secured {
         let heed = |verdict| match verdict {
             Verdict::Welcome => Ok(()),
             Verdict::Duplicate => Err(Rejection::Duplicate),
-            Verdict::Full => Err(Rejection::Refused {
-                reason: Refusal::Full,
-                role,
-            }),
+            Verdict::Full => Err(Rejection::Refused { reason: Refusal::Full, role }),
         };
         let (seat, terms) = if node.id < self.peer {
             let terms = self.read_terms().await?;
@@ -131,11 +115,8 @@ impl Secured {
 
     async fn exchange_hellos<P: Protocol>(&mut self, node: &Node<P>) -> Result<Role, Rejection> {
         let proof = proof_of(&node.key, self.side, node.id, self.peer)?;
-        let mut ours = Hello {
-            version: PROTOCOL_VERSION,
-            role: node.role,
-            proof: proof.finalize().into_bytes().into(),
-        };
+        let mut ours =
+            Hello { version: PROTOCOL_VERSION, role: node.role, proof: proof.finalize().into_bytes().into() };
         if self.side.is_dialer() {
             self.write_hello(&ours).await?;
         }
@@ -148,10 +129,7 @@ impl Secured {
             self.write_hello(&ours).await?;
         }
         match refusal {
-            Some(reason) => Err(Rejection::Refused {
-                reason,
-                role: theirs.role,
-            }),
+            Some(reason) => Err(Rejection::Refused { reason, role: theirs.role }),
             None => Ok(theirs.role),
         }
     }
@@ -167,11 +145,7 @@ impl Secured {
         let mut addresses = terms.addresses;
         addresses.retain(|&other| other != address);
         addresses.insert(0, address);
-        Introduction {
-            role,
-            address,
-            addresses,
-        }
+        Introduction { role, address, addresses }
     }
 
     async fn write(&mut self, parts: &[&[u8]]) -> io::Result<()> {
@@ -187,36 +161,22 @@ impl Secured {
 
     async fn write_hello(&mut self, hello: &Hello) -> io::Result<()> {
         let is_master = [u8::from(hello.role == Role::Master)];
-        self.write(&[&hello.version.to_le_bytes(), &is_master, &hello.proof])
-            .await
+        self.write(&[&hello.version.to_le_bytes(), &is_master, &hello.proof]).await
     }
 
     async fn read_hello(&mut self) -> io::Result<Hello> {
         let [a, b, c, d, is_master, proof @ ..] = self.read::<37>().await?;
         Ok(Hello {
             version: u32::from_le_bytes([a, b, c, d]),
-            role: if is_master == 1 {
-                Role::Master
-            } else {
-                Role::Worker
-            },
+            role: if is_master == 1 { Role::Master } else { Role::Worker },
             proof,
         })
     }
 
-    async fn write_terms<P: Protocol>(
-        &mut self,
-        node: &Node<P>,
-        verdict: Verdict,
-    ) -> io::Result<()> {
-        let terms = Terms {
-            verdict,
-            listen: node.listen,
-            addresses: node.addresses.borrow().clone(),
-        };
+    async fn write_terms<P: Protocol>(&mut self, node: &Node<P>, verdict: Verdict) -> io::Result<()> {
+        let terms = Terms { verdict, listen: node.listen, addresses: node.addresses.borrow().clone() };
         let bytes = wire::encode(&terms).map_err(io::Error::other)?;
-        self.write(&[&(bytes.len() as u16).to_le_bytes(), &bytes])
-            .await
+        self.write(&[&(bytes.len() as u16).to_le_bytes(), &bytes]).await
     }
 
     async fn read_terms(&mut self) -> io::Result<Terms> {
@@ -229,30 +189,16 @@ impl Secured {
 impl Hello {
     fn refusal(&self, expected: Hmac<Sha256>) -> Option<Refusal> {
         if self.version != PROTOCOL_VERSION {
-            return Some(Refusal::Version {
-                ours: PROTOCOL_VERSION,
-                theirs: self.version,
-            });
+            return Some(Refusal::Version { ours: PROTOCOL_VERSION, theirs: self.version });
         }
-        expected
-            .verify_slice(&self.proof)
-            .err()
-            .map(|_| Refusal::WrongCode)
+        expected.verify_slice(&self.proof).err().map(|_| Refusal::WrongCode)
     }
 }
 
 /// Naming both identities and the prover's side makes a proof useless on any other connection.
-fn proof_of(
-    key: &[u8; 32],
-    side: Endpoint,
-    prover: PeerId,
-    checker: PeerId,
-) -> io::Result<Hmac<Sha256>> {
+fn proof_of(key: &[u8; 32], side: Endpoint, prover: PeerId, checker: PeerId) -> io::Result<Hmac<Sha256>> {
     let mac = Hmac::<Sha256>::new_from_slice(key).map_err(io::Error::other)?;
-    Ok(mac
-        .chain_update([u8::from(side.is_dialer())])
-        .chain_update(prover.to_bytes())
-        .chain_update(checker.to_bytes()))
+    Ok(mac.chain_update([u8::from(side.is_dialer())]).chain_update(prover.to_bytes()).chain_update(checker.to_bytes()))
 }
 
 #[cfg(test)]
@@ -262,14 +208,10 @@ mod tests {
     #[test]
     fn a_proof_holds_for_one_key_one_pair_and_one_side() {
         let [a, b, relay] = [(); 3].map(|()| PeerId::random());
-        let proof =
-            |key, side, prover, checker| proof_of(&[key; 32], side, prover, checker).unwrap();
+        let proof = |key, side, prover, checker| proof_of(&[key; 32], side, prover, checker).unwrap();
         let right = || proof(1, Endpoint::Dialer, a, b);
-        let mut hello = Hello {
-            version: PROTOCOL_VERSION,
-            role: Role::Worker,
-            proof: right().finalize().into_bytes().into(),
-        };
+        let mut hello =
+            Hello { version: PROTOCOL_VERSION, role: Role::Worker, proof: right().finalize().into_bytes().into() };
         assert_eq!(hello.refusal(right()), None);
         for other in [
             proof(2, Endpoint::Dialer, a, b),
@@ -282,9 +224,6 @@ mod tests {
         }
         hello.version += 1;
         let (ours, theirs) = (PROTOCOL_VERSION, hello.version);
-        assert_eq!(
-            hello.refusal(right()),
-            Some(Refusal::Version { ours, theirs })
-        );
+        assert_eq!(hello.refusal(right()), Some(Refusal::Version { ours, theirs }));
     }
 }

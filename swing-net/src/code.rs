@@ -121,14 +121,13 @@ impl FromStr for Code {
 
     fn from_str(text: &str) -> Result<Self, CodeError> {
         // Phones turn hyphens into dashes, and editors add a byte-order mark.
-        let is_filler =
-            |c: &char| c.is_whitespace() || matches!(c, '-' | '_' | '‐'..='―' | '\u{feff}');
+        let is_filler = |c: &char| c.is_whitespace() || matches!(c, '-' | '_' | '‐'..='―' | '\u{feff}');
         let typed = text.chars().filter(|c| !is_filler(c));
         let symbols = typed.map(symbol_of).collect::<Result<Vec<_>, _>>()?;
         match symbols.split_first_chunk() {
-            Some((secret, check)) if symbols.len() == SYMBOLS => Some(Self(*secret))
-                .filter(|code| code.check() == check)
-                .ok_or(CodeError::Typo),
+            Some((secret, check)) if symbols.len() == SYMBOLS => {
+                Some(Self(*secret)).filter(|code| code.check() == check).ok_or(CodeError::Typo)
+            }
             _ => Err(CodeError::Length(symbols.len())),
         }
     }

@@ -75,11 +75,7 @@ impl Outbox {
     pub async fn round_trip_now(&self) {
         let stamp = self.stamp();
         if self.push(Control::Ping(stamp)).is_ok() {
-            let _ = self
-                .last_pong
-                .subscribe()
-                .wait_for(|&pong| pong >= stamp)
-                .await;
+            let _ = self.last_pong.subscribe().wait_for(|&pong| pong >= stamp).await;
         }
     }
 
@@ -92,19 +88,12 @@ impl Outbox {
 }
 
 /// Acts on the peer's control frames until the stream ends.
-pub(crate) async fn read<P: Protocol>(
-    node: &Node<P>,
-    link: &Link,
-    stream: impl AsyncRead + Unpin,
-) -> io::Result<()> {
+pub(crate) async fn read<P: Protocol>(node: &Node<P>, link: &Link, stream: impl AsyncRead + Unpin) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let peer = link.peer;
     loop {
         let frame = Frame::read(&mut stream).await?;
-        match frame
-            .and_then(Control::try_from)
-            .map_err(io::Error::other)?
-        {
+        match frame.and_then(Control::try_from).map_err(io::Error::other)? {
             Control::Notice(bytes) => match wire::decode(&bytes) {
                 Ok(notice) => node.emit(Event::Notice { peer, notice }).await,
                 Err(error) => tracing::warn!(%peer, "ignoring a notice: {error}"),

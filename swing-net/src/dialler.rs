@@ -41,12 +41,7 @@ pub(crate) async fn keep_dialling<P: Protocol>(node: Arc<Node<P>>, target: Targe
         Target::Found(_) => (None, LONGEST_PAUSE),
         Target::Neighbour(peer, _) => (Some(peer), LONGEST_PAUSE),
     };
-    let mut dialler = Dialler {
-        node,
-        target,
-        peer,
-        reported: None,
-    };
+    let mut dialler = Dialler { node, target, peer, reported: None };
     let mut pause = FIRST_PAUSE;
     loop {
         while let Some(link) = dialler.peer.and_then(|peer| dialler.node.links.get(peer)) {
@@ -92,14 +87,7 @@ impl<P: Protocol> Dialler<P> {
             && self.reported.replace((peer, reason)) != Some((peer, reason))
         {
             let dialled = matches!(self.target, Target::Named(_));
-            self.node
-                .emit(Event::Refused {
-                    address,
-                    reason,
-                    dialled,
-                    role,
-                })
-                .await;
+            self.node.emit(Event::Refused { address, reason, dialled, role }).await;
         }
         admitted
     }

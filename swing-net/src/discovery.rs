@@ -40,10 +40,7 @@ pub(crate) async fn run<P: Protocol>(node: Arc<Node<P>>) {
         Role::Master => MASTER_ASKS_EVERY,
         Role::Worker => WORKER_ASKS_EVERY,
     };
-    let config = mdns::Config {
-        query_interval,
-        ..Default::default()
-    };
+    let config = mdns::Config { query_interval, ..Default::default() };
     match (mdns::tokio::Behaviour::new(config, node.id), node.role) {
         (Ok(mdns), Role::Master) => announce(&node, mdns).await,
         (Ok(mdns), Role::Worker) => search(&node, mdns).await,
@@ -59,10 +56,7 @@ async fn announce<P: Protocol>(node: &Node<P>, mut mdns: mdns::tokio::Behaviour)
     loop {
         let announced: Vec<_> = addresses.borrow_and_update().iter().map(marked).collect();
         for addr in &announced {
-            mdns.on_swarm_event(FromSwarm::NewListenAddr(NewListenAddr {
-                listener_id,
-                addr,
-            }));
+            mdns.on_swarm_event(FromSwarm::NewListenAddr(NewListenAddr { listener_id, addr }));
         }
         loop {
             tokio::select! {
@@ -71,10 +65,7 @@ async fn announce<P: Protocol>(node: &Node<P>, mut mdns: mdns::tokio::Behaviour)
             }
         }
         for addr in &announced {
-            mdns.on_swarm_event(FromSwarm::ExpiredListenAddr(ExpiredListenAddr {
-                listener_id,
-                addr,
-            }));
+            mdns.on_swarm_event(FromSwarm::ExpiredListenAddr(ExpiredListenAddr { listener_id, addr }));
         }
     }
 }
@@ -82,9 +73,7 @@ async fn announce<P: Protocol>(node: &Node<P>, mut mdns: mdns::tokio::Behaviour)
 async fn search<P: Protocol>(node: &Arc<Node<P>>, mut mdns: mdns::tokio::Behaviour) {
     let mut dialling = VecDeque::<(SocketAddr, AbortHandle)>::new();
     loop {
-        let ToSwarm::GenerateEvent(mdns::Event::Discovered(found)) =
-            poll_fn(|cx| mdns.poll(cx)).await
-        else {
+        let ToSwarm::GenerateEvent(mdns::Event::Discovered(found)) = poll_fn(|cx| mdns.poll(cx)).await else {
             continue;
         };
         for address in found.iter().filter_map(|(_, address)| unmarked(address)) {
@@ -100,17 +89,13 @@ async fn search<P: Protocol>(node: &Arc<Node<P>>, mut mdns: mdns::tokio::Behavio
 }
 
 fn marked(address: &SocketAddr) -> Multiaddr {
-    Multiaddr::from(address.ip())
-        .with(Part::Tcp(address.port()))
-        .with(MARK)
+    Multiaddr::from(address.ip()).with(Part::Tcp(address.port())).with(MARK)
 }
 
 fn unmarked(address: &Multiaddr) -> Option<SocketAddr> {
     let mut parts = address.iter();
     match (parts.next()?, parts.next()?, parts.next()?) {
-        (Part::Ip4(ip), Part::Tcp(port), mark) if mark == MARK => {
-            Some((IpAddr::V4(ip), port).into())
-        }
+        (Part::Ip4(ip), Part::Tcp(port), mark) if mark == MARK => Some((IpAddr::V4(ip), port).into()),
         _ => None,
     }
 }

@@ -111,10 +111,7 @@ pub struct Responder<P: Protocol> {
 
 impl<P: Protocol> Responder<P> {
     pub(crate) fn new(reply: Reply) -> Self {
-        Self {
-            reply,
-            response: PhantomData,
-        }
+        Self { reply, response: PhantomData }
     }
 
     /// Sends the response, if the link is still there.

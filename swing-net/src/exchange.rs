@@ -71,20 +71,8 @@ pub(crate) fn queues() -> (Requester, Queues) {
     let (requests_in, requests) = mpsc::channel(MAX_WAITING);
     let (replies, prompt) = mpsc::channel(2 * MAX_STREAMS);
     let progress = Arc::<Progress>::default();
-    let requester = Requester {
-        requests: requests_in,
-        prompt: replies.clone(),
-        progress: progress.clone(),
-    };
-    (
-        requester,
-        Queues {
-            requests,
-            prompt,
-            replies,
-            progress,
-        },
-    )
+    let requester = Requester { requests: requests_in, prompt: replies.clone(), progress: progress.clone() };
+    (requester, Queues { requests, prompt, replies, progress })
 }
 
 impl Requester {
@@ -93,11 +81,7 @@ impl Requester {
         let (answer, response) = oneshot::channel();
         self.progress.asked.store(true, Relaxed);
         let is_full = |full: bool| {
-            if full {
-                RequestError::Busy
-            } else {
-                RequestError::Disconnected
-            }
+            if full { RequestError::Busy } else { RequestError::Disconnected }
         };
         let queued = match request {
             Request::Chunk { .. } => self.prompt.try_send(Prompt::Chunk(request, answer)).is_ok(),
@@ -136,9 +120,7 @@ impl Reply {
     fn send_once(&mut self, response: Response) {
         if let Some(channel) = self.channel.take() {
             // The queue holds a reply for every stream, so this fails only when the link is gone.
-            let _ = self
-                .replies
-                .try_send(Prompt::Respond(self.id, channel, response));
+            let _ = self.replies.try_send(Prompt::Respond(self.id, channel, response));
         }
     }
 }
@@ -159,18 +141,11 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(
-        id: PeerId,
-        peer: PeerId,
-        muxer: StreamMuxerBox,
-        queues: Queues,
-    ) -> io::Result<Self> {
+    pub fn new(id: PeerId, peer: PeerId, muxer: StreamMuxerBox, queues: Queues) -> io::Result<Self> {
         let behaviour = rr::Behaviour::with_codec(
             Codec,
             [("/swing", rr::ProtocolSupport::Full)],
-            rr::Config::default()
-                .with_request_timeout(NEVER)
-                .with_max_concurrent_streams(MAX_STREAMS),
+            rr::Config::default().with_request_timeout(NEVER).with_max_concurrent_streams(MAX_STREAMS),
         );
         // Lazy negotiation sends a request with its protocol's name, not a round trip later.
         let config = swarm::Config::with_tokio_executor()
@@ -179,14 +154,7 @@ impl Exchange {
             .with_idle_connection_timeout(NEVER);
         let mut swarm = Swarm::new(Handover(Some((peer, muxer))).boxed(), behaviour, id, config);
         swarm.dial(Multiaddr::empty()).map_err(io::Error::other)?;
-        Ok(Self {
-            swarm,
-            peer,
-            connected: false,
-            queues,
-            in_flight: HashMap::new(),
-            unwritten: HashSet::new(),
-        })
+        Ok(Self { swarm, peer, connected: false, queues, in_flight: HashMap::new(), unwritten: HashSet::new() })
     }
 
     /// Drives both directions, and yields the peer's next request; `None` once it is gone.
@@ -213,12 +181,7 @@ impl Exchange {
             match prompt {
                 Prompt::Chunk(request, answer) => self.start(request, answer),
                 Prompt::Respond(id, channel, response) => {
-                    if self
-                        .swarm
-                        .behaviour_mut()
-                        .send_response(channel, response)
-                        .is_ok()
-                    {
+                    if self.swarm.behaviour_mut().send_response(channel, response).is_ok() {
                         self.unwritten.insert(id);
                     }
                 }
@@ -229,56 +192,35 @@ impl Exchange {
         {
             self.start(request, answer);
         }
-        let Progress {
-            busy,
-            unwritten_responses,
-            ..
-        } = &*self.queues.progress;
+        let Progress { busy, unwritten_responses, .. } = &*self.queues.progress;
         busy.store(!self.in_flight.is_empty(), Relaxed);
         let count = self.unwritten.len();
         unwritten_responses.send_if_modified(|old| std::mem::replace(old, count) > 0 && count == 0);
     }
 
     fn start(&mut self, request: Request, answer: Answer) {
-        let id = self
-            .swarm
-            .behaviour_mut()
-            .send_request(&self.peer, Ok(request));
+        let id = self.swarm.behaviour_mut().send_request(&self.peer, Ok(request));
         self.in_flight.insert(id, answer);
     }
 
     fn handle(&mut self, event: rr::Event<Received, Response>) -> Option<(Request, Reply)> {
         match event {
             rr::Event::Message { message, .. } => match message {
-                rr::Message::Request {
-                    request_id: id,
-                    request,
-                    channel,
-                } => {
+                rr::Message::Request { request_id: id, request, channel } => {
                     let replies = self.queues.replies.clone();
-                    let reply = Reply {
-                        id,
-                        channel: Some(channel),
-                        replies,
-                    };
+                    let reply = Reply { id, channel: Some(channel), replies };
                     match request {
                         Ok(request) => return Some((request, reply)),
                         Err(refusal) => reply.send(Err(refusal)),
                     }
                 }
-                rr::Message::Response {
-                    request_id,
-                    response,
-                } => self.finish(request_id, response),
+                rr::Message::Response { request_id, response } => self.finish(request_id, response),
             },
-            rr::Event::OutboundFailure {
-                request_id, error, ..
-            } => {
+            rr::Event::OutboundFailure { request_id, error, .. } => {
                 tracing::debug!(peer = %self.peer, %error, "request failed");
                 self.finish(request_id, Err(RequestError::Disconnected));
             }
-            rr::Event::ResponseSent { request_id, .. }
-            | rr::Event::InboundFailure { request_id, .. } => {
+            rr::Event::ResponseSent { request_id, .. } | rr::Event::InboundFailure { request_id, .. } => {
                 self.unwritten.remove(&request_id);
             }
         }
@@ -317,26 +259,14 @@ impl rr::Codec for Codec {
         Ok(Frame::read(stream).await?.and_then(Response::from))
     }
 
-    async fn write_request<T>(
-        &mut self,
-        _: &&'static str,
-        stream: &mut T,
-        request: Received,
-    ) -> io::Result<()>
+    async fn write_request<T>(&mut self, _: &&'static str, stream: &mut T, request: Received) -> io::Result<()>
     where
         T: AsyncWrite + Unpin + Send,
     {
-        Frame::from(request.map_err(io::Error::other)?)
-            .write(stream)
-            .await
+        Frame::from(request.map_err(io::Error::other)?).write(stream).await
     }
 
-    async fn write_response<T>(
-        &mut self,
-        _: &&'static str,
-        stream: &mut T,
-        response: Response,
-    ) -> io::Result<()>
+    async fn write_response<T>(&mut self, _: &&'static str, stream: &mut T, response: Response) -> io::Result<()>
     where
         T: AsyncWrite + Unpin + Send,
     {

@@ -44,10 +44,7 @@ pub struct FileId {
 impl FileId {
     /// The id of these bytes.
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self {
-            sha256: Sha256::digest(bytes).into(),
-            len: bytes.len() as u64,
-        }
+        Self { sha256: Sha256::digest(bytes).into(), len: bytes.len() as u64 }
     }
 
     /// The id of a file, read piece by piece.
@@ -58,10 +55,7 @@ impl FileId {
             hash.update(&piece[..read]);
             len += read as u64;
         }
-        Ok(Self {
-            sha256: hash.finalize().into(),
-            len,
-        })
+        Ok(Self { sha256: hash.finalize().into(), len })
     }
 }
 
@@ -78,9 +72,7 @@ impl FileContent {
     fn read(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         match self {
             Self::Bytes(bytes) => {
-                let end = offset
-                    .checked_add(len)
-                    .filter(|&end| end <= bytes.len() as u64);
+                let end = offset.checked_add(len).filter(|&end| end <= bytes.len() as u64);
                 let end = end.ok_or(io::ErrorKind::UnexpectedEof)?;
                 Ok(bytes.slice(offset as usize..end as usize))
             }
@@ -114,9 +106,7 @@ pub enum FetchError {
     #[error("the file does not match its hash, so it changed during the run; start the run again")]
     Corrupt,
     /// It is over [`MAX_FILE_BYTES`], or more than memory holds.
-    #[error(
-        "a file of {0} bytes is over this device's memory or the limit of {MAX_FILE_BYTES} bytes"
-    )]
+    #[error("a file of {0} bytes is over this device's memory or the limit of {MAX_FILE_BYTES} bytes")]
     TooLarge(u64),
     /// The link failed.
     #[error("the transfer broke off: {0}")]
@@ -136,11 +126,7 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(cache_dir: PathBuf) -> Self {
-        Self {
-            cache_dir,
-            offered: Mutex::default(),
-            transfers: Mutex::default(),
-        }
+        Self { cache_dir, offered: Mutex::default(), transfers: Mutex::default() }
     }
 
     pub fn offer(&self, id: FileId, content: FileContent) {
@@ -178,9 +164,7 @@ impl Files {
                 files.transfers.lock().remove(&(id, keep));
                 fetched
             });
-            task.map(|joined| joined.unwrap_or(Err(STOPPED)))
-                .boxed()
-                .shared()
+            task.map(|joined| joined.unwrap_or(Err(STOPPED))).boxed().shared()
         });
         transfer.clone()
     }
@@ -202,9 +186,7 @@ impl Files {
                 && let Err(cause) = self.store(id, &bytes)
             {
                 let dir = self.cache_dir.display();
-                tracing::warn!(
-                    "cannot cache a file in {dir} ({cause}); the next run fetches it again"
-                );
+                tracing::warn!("cannot cache a file in {dir} ({cause}); the next run fetches it again");
             }
             Ok(bytes)
         };
@@ -213,18 +195,13 @@ impl Files {
 
     fn find_here(&self, id: FileId) -> Option<Bytes> {
         let offered = self.offered.lock().get(&id).cloned();
-        let places = offered
-            .into_iter()
-            .chain([FileContent::Path(self.cache_path(id))]);
-        places
-            .filter_map(|content| content.read(0, id.len).ok())
-            .find(|bytes| FileId::of_bytes(bytes) == id)
+        let places = offered.into_iter().chain([FileContent::Path(self.cache_path(id))]);
+        places.filter_map(|content| content.read(0, id.len).ok()).find(|bytes| FileId::of_bytes(bytes) == id)
     }
 
     /// The name is made of the hash alone, so no peer chooses where a file goes.
     fn cache_path(&self, id: FileId) -> PathBuf {
-        self.cache_dir
-            .join(data_encoding::HEXLOWER.encode(&id.sha256))
+        self.cache_dir.join(data_encoding::HEXLOWER.encode(&id.sha256))
     }
 
     fn store(&self, id: FileId, bytes: &[u8]) -> io::Result<()> {
@@ -239,20 +216,14 @@ impl Files {
 /// Asks for one chunk at a time, so that little of the file is ever queued ahead of a tuple.
 async fn pull(link: &Link, id: FileId) -> Fetched {
     let mut bytes = Vec::new();
-    bytes
-        .try_reserve_exact(id.len as usize)
-        .map_err(|_| FetchError::TooLarge(id.len))?;
+    bytes.try_reserve_exact(id.len as usize).map_err(|_| FetchError::TooLarge(id.len))?;
     let (mut chunk_len, mut quickest) = (MIN_CHUNK, Duration::MAX);
     while (bytes.len() as u64) < id.len {
         let offset = bytes.len() as u64;
         let len = chunk_len.min(id.len - offset);
         let _turn = link.chunk_turns.acquire().await;
         let asked = Instant::now();
-        match link
-            .requester
-            .send(Request::Chunk { id, offset, len })
-            .await
-        {
+        match link.requester.send(Request::Chunk { id, offset, len }).await {
             Ok(chunk) if chunk.len() as u64 == len => bytes.extend_from_slice(&chunk),
             Ok(_) => return Err(FetchError::Corrupt),
             Err(RequestError::Unanswered) => return Err(FetchError::NotOffered),

@@ -30,9 +30,7 @@ impl Transport for Handover {
     type Dial = Ready<io::Result<Connection>>;
 
     fn dial(&mut self, _: Multiaddr, _: DialOpts) -> Result<Self::Dial, TransportError<io::Error>> {
-        Ok(ready(
-            self.0.take().ok_or(io::ErrorKind::NotConnected.into()),
-        ))
+        Ok(ready(self.0.take().ok_or(io::ErrorKind::NotConnected.into())))
     }
 
     fn listen_on(&mut self, _: ListenerId, at: Multiaddr) -> Result<(), TransportError<io::Error>> {
@@ -43,10 +41,7 @@ impl Transport for Handover {
         false
     }
 
-    fn poll(
-        self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<TransportEvent<Self::ListenerUpgrade, io::Error>> {
+    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<TransportEvent<Self::ListenerUpgrade, io::Error>> {
         Poll::Pending
     }
 }

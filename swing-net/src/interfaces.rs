@@ -48,20 +48,14 @@ fn reachable(listen: SocketAddr, mut own: Vec<(String, IpAddr)>) -> Vec<SocketAd
         let is_private = matches!(ip, IpAddr::V4(ip) if ip.is_private());
         (is_roundabout, ip.is_ipv4() != listen.is_ipv4(), !is_private)
     });
-    let mut ips: Vec<_> = own
-        .into_iter()
-        .map(|(_, ip)| ip)
-        .take(MAX_ADDRESSES)
-        .collect();
+    let mut ips: Vec<_> = own.into_iter().map(|(_, ip)| ip).take(MAX_ADDRESSES).collect();
     if ips.is_empty() {
         ips.push(match listen {
             SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
             SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
         });
     }
-    ips.into_iter()
-        .map(|ip| (ip, listen.port()).into())
-        .collect()
+    ips.into_iter().map(|ip| (ip, listen.port()).into()).collect()
 }
 
 /// Each address, with the name of its interface.
@@ -75,9 +69,7 @@ fn own_addresses() -> Vec<(String, IpAddr)> {
 /// Where listing interfaces is forbidden, the routing table still answers. This sends nothing.
 fn routed_address() -> Option<IpAddr> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
-    socket
-        .connect((libp2p::mdns::IPV4_MDNS_MULTICAST_ADDRESS, 5353))
-        .ok()?;
+    socket.connect((libp2p::mdns::IPV4_MDNS_MULTICAST_ADDRESS, 5353)).ok()?;
     Some(socket.local_addr().ok()?.ip()).filter(|ip| !ip.is_unspecified())
 }
 
@@ -106,9 +98,7 @@ mod tests {
     use super::*;
 
     fn ranked(own: &[(&str, &str)]) -> Vec<String> {
-        let own = own
-            .iter()
-            .map(|(name, ip)| (name.to_string(), ip.parse().unwrap()));
+        let own = own.iter().map(|(name, ip)| (name.to_string(), ip.parse().unwrap()));
         let addresses = reachable("0.0.0.0:9".parse().unwrap(), own.collect());
         addresses.iter().map(SocketAddr::to_string).collect()
     }
@@ -122,10 +112,7 @@ mod tests {
             ("wlan0", "fe80::1"),
             ("wlan0", "192.168.1.20"),
         ];
-        assert_eq!(
-            ranked(&own),
-            ["192.168.1.20:9", "169.254.3.3:9", "172.17.0.1:9"]
-        );
+        assert_eq!(ranked(&own), ["192.168.1.20:9", "169.254.3.3:9", "172.17.0.1:9"]);
         assert_eq!(ranked(&own[..1]), ["127.0.0.1:9"]);
     }
 }

@@ -136,11 +136,7 @@ pub(crate) async fn run<P: Protocol>(
     node: Arc<Node<P>>,
     mut seat: Seat,
     secured: Secured,
-    Introduction {
-        role,
-        address,
-        addresses,
-    }: Introduction,
+    Introduction { role, address, addresses }: Introduction,
 ) {
     if let Some(previous) = seat.previous.take() {
         previous.gone().await;
@@ -149,13 +145,7 @@ pub(crate) async fn run<P: Protocol>(
         return;
     };
     let (link, peer) = (&seat.link, seat.link.peer);
-    node.emit(Event::Up {
-        peer,
-        role,
-        address,
-        addresses,
-    })
-    .await;
+    node.emit(Event::Up { peer, role, address, addresses }).await;
     let cause = tokio::select! {
         Err(cause) = carry(&node, link, queues, secured) => cause,
         () = mind_liveness(&node, link) => io::Error::other(format!("silent for {DEAD_AFTER:?}")),
@@ -166,21 +156,13 @@ pub(crate) async fn run<P: Protocol>(
 }
 
 /// Moves messages both ways until the connection fails.
-async fn carry<P: Protocol>(
-    node: &Node<P>,
-    link: &Link,
-    queues: exchange::Queues,
-    secured: Secured,
-) -> io::Result<()> {
+async fn carry<P: Protocol>(node: &Node<P>, link: &Link, queues: exchange::Queues, secured: Secured) -> io::Result<()> {
     let (muxer, control) = multiplex(secured).await?;
     let (reader, writer) = control.split();
     let mut exchange = Exchange::new(node.id, link.peer, muxer, queues)?;
     // Only the reader ends the link, so that notices that came just before the close still count.
     let send_and_serve = async {
-        let _ = tokio::join!(
-            link.outbox.drain_into(writer),
-            serve(node, link, &mut exchange)
-        );
+        let _ = tokio::join!(link.outbox.drain_into(writer), serve(node, link, &mut exchange));
         std::future::pending().await
     };
     tokio::select! {
@@ -217,13 +199,7 @@ async fn serve<P: Protocol>(node: &Node<P>, link: &Link, exchange: &mut Exchange
             Request::Message { head, body } => match wire::decode(&head) {
                 Ok(request) => {
                     let (peer, responder) = (link.peer, Responder::new(reply));
-                    node.emit(Event::Request {
-                        peer,
-                        request,
-                        body,
-                        responder,
-                    })
-                    .await;
+                    node.emit(Event::Request { peer, request, body, responder }).await;
                 }
                 Err(error) => reply.send(Err(error)),
             },

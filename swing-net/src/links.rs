@@ -53,21 +53,14 @@ impl Links {
     pub fn judge(&self, peer: PeerId, side: Endpoint, socket: &SocketInfo) -> Verdict {
         let table = self.0.lock();
         match table.links.get(&peer) {
-            Some(old) if side.is_dialer() || socket.opened < old.began + CROSSING_TIME => {
-                Verdict::Duplicate
-            }
+            Some(old) if side.is_dialer() || socket.opened < old.began + CROSSING_TIME => Verdict::Duplicate,
             None if table.links.len() >= MAX_PEERS => Verdict::Full,
             _ => Verdict::Welcome,
         }
     }
 
     /// Judges and seats with no await between, so that of two crossing dials only one wins.
-    pub fn claim(
-        &self,
-        peer: PeerId,
-        side: Endpoint,
-        socket: &SocketInfo,
-    ) -> Result<Seat, Verdict> {
+    pub fn claim(&self, peer: PeerId, side: Endpoint, socket: &SocketInfo) -> Result<Seat, Verdict> {
         match self.judge(peer, side, socket) {
             Verdict::Welcome => Ok(self.seat(peer, socket)),
             refusal => Err(refusal),
@@ -83,12 +76,7 @@ impl Links {
         if let Some(previous) = &previous {
             previous.close();
         }
-        Seat {
-            link,
-            queues: Some(queues),
-            previous,
-            table: self.clone(),
-        }
+        Seat { link, queues: Some(queues), previous, table: self.clone() }
     }
 
     /// The wish outlasts a link, in case the peer comes back.

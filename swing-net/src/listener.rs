@@ -34,10 +34,7 @@ const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(600);
 const MAX_REPORTS: usize = 64;
 
 /// Binds the socket, and gives the address that it got.
-pub(crate) fn bind(
-    listen: Option<SocketAddr>,
-    role: Role,
-) -> Result<(TcpListener, SocketAddr), StartError> {
+pub(crate) fn bind(listen: Option<SocketAddr>, role: Role) -> Result<(TcpListener, SocketAddr), StartError> {
     let everywhere = |port| bind_to((Ipv4Addr::UNSPECIFIED, port).into());
     match (listen, role) {
         (Some(address), _) => bind_to(address),
@@ -92,25 +89,14 @@ pub(crate) async fn accept<P: Protocol>(node: Arc<Node<P>>, socket: TcpListener)
     }
 }
 
-async fn greet<P: Protocol>(
-    node: Arc<Node<P>>,
-    stream: TcpStream,
-    address: SocketAddr,
-    reported: Arc<Reported>,
-) {
+async fn greet<P: Protocol>(node: Arc<Node<P>>, stream: TcpStream, address: SocketAddr, reported: Arc<Reported>) {
     let admission = async {
         let secured = Secured::new(&node, stream, Endpoint::Listener).await?;
         secured.admit(&node, None).await
     };
     match timeout(ADMISSION_TIMEOUT, admission).await {
         Ok(Err(Rejection::Refused { reason, role })) if reported.is_news(address.ip(), reason) => {
-            node.emit(Event::Refused {
-                address,
-                reason,
-                dialled: false,
-                role,
-            })
-            .await;
+            node.emit(Event::Refused { address, reason, dialled: false, role }).await;
         }
         Ok(Err(rejection)) => tracing::debug!(%address, %rejection, "not admitted"),
         Ok(Ok(())) | Err(_) => {}

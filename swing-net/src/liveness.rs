@@ -104,11 +104,7 @@ impl Liveness {
         if now >= next_beat {
             next_beat = now + QUICK_BEAT;
         }
-        let next_check = if self.suspected {
-            now + RECOVERY_CHECK
-        } else {
-            self.suspect_at()
-        };
+        let next_check = if self.suspected { now + RECOVERY_CHECK } else { self.suspect_at() };
         self.next_tick = next_check.min(self.next_ping);
         if self.hurrying_since.is_some() {
             // Only a late tick shows that this device stalled, so one is due well before the limit.
@@ -149,9 +145,7 @@ impl Liveness {
 
     fn suspect_at(&self) -> Instant {
         let slowly = self.silent_since + SLOW_LIMIT;
-        self.hurrying_since.map_or(slowly, |since| {
-            slowly.min(since.max(self.silent_since) + self.limit)
-        })
+        self.hurrying_since.map_or(slowly, |since| slowly.min(since.max(self.silent_since) + self.limit))
     }
 }
 
@@ -169,20 +163,9 @@ mod tests {
     impl Bench {
         fn new(needed: bool, hurried: bool) -> Self {
             let now = Instant::now();
-            let activity = Activity {
-                heard: now,
-                spoke: now,
-            };
-            let signs = Signs {
-                activity,
-                needed,
-                hurried,
-            };
-            Self {
-                liveness: Liveness::new(now),
-                now,
-                signs,
-            }
+            let activity = Activity { heard: now, spoke: now };
+            let signs = Signs { activity, needed, hurried };
+            Self { liveness: Liveness::new(now), now, signs }
         }
 
         fn tick(&mut self, peer_speaks: bool) -> Vec<Action> {
@@ -248,15 +231,7 @@ mod tests {
         let mut bench = Bench::new(true, false);
         assert!(bench.tick(true).contains(&Action::Hurry(true)));
         bench.signs.needed = false;
-        assert!(
-            !bench
-                .converse(HURRY_LINGERS / 2)
-                .contains(&Action::Hurry(false))
-        );
-        assert!(
-            bench
-                .converse(HURRY_LINGERS)
-                .contains(&Action::Hurry(false))
-        );
+        assert!(!bench.converse(HURRY_LINGERS / 2).contains(&Action::Hurry(false)));
+        assert!(bench.converse(HURRY_LINGERS).contains(&Action::Hurry(false)));
     }
 }

@@ -13,8 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    Config, Event, FetchError, FileContent, FileId, Keep, PeerId, Protocol, RequestError,
-    StartError, Traffic,
+    Config, Event, FetchError, FileContent, FileId, Keep, PeerId, Protocol, RequestError, StartError, Traffic,
     dialler::{self, Target},
     discovery,
     files::Files,
@@ -35,9 +34,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 /// # Panics
 ///
 /// Outside a tokio runtime, which should be of the current-thread kind.
-pub fn start<P: Protocol>(
-    config: Config,
-) -> Result<(Net<P>, mpsc::Receiver<Event<P>>), StartError> {
+pub fn start<P: Protocol>(config: Config) -> Result<(Net<P>, mpsc::Receiver<Event<P>>), StartError> {
     let (socket, listen) = listener::bind(config.listen, config.role)?;
     let identity = Keypair::generate_ed25519();
     let noise = noise::Config::new(&identity).map_err(|e| StartError::Keys(e.to_string()))?;
@@ -46,10 +43,7 @@ pub fn start<P: Protocol>(
         id: identity.public().to_peer_id(),
         role: config.role,
         noise: noise.with_prologue(b"swing".to_vec()),
-        key: config
-            .code
-            .stretch()
-            .map_err(|e| StartError::Keys(e.to_string()))?,
+        key: config.code.stretch().map_err(|e| StartError::Keys(e.to_string()))?,
         listen,
         addresses: watch::Sender::new(interfaces::concrete(listen)),
         links: Links::default(),
@@ -113,12 +107,7 @@ impl<P: Protocol> Net<P> {
     ) -> impl Future<Output = Result<P::Response, RequestError>> + Send + 'static + use<P> {
         let sent = wire::encode(&request).and_then(|head| {
             wire::check_size(head.len() + body.len())?;
-            let link = self
-                .0
-                .node
-                .links
-                .get(peer)
-                .ok_or(RequestError::Disconnected)?;
+            let link = self.0.node.links.get(peer).ok_or(RequestError::Disconnected)?;
             link.note_request();
             Ok(link.requester.send(Request::Message { head, body }))
         });
@@ -182,8 +171,7 @@ impl<P: Protocol> Net<P> {
         keep: Keep,
     ) -> impl Future<Output = Result<Bytes, FetchError>> + Send + 'static + use<P> {
         let node = &self.0.node;
-        node.files
-            .fetch(&node.runtime, node.links.get(peer), id, keep)
+        node.files.fetch(&node.runtime, node.links.get(peer), id, keep)
     }
 
     /// Bytes sent and received so far.

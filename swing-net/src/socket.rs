@@ -51,18 +51,12 @@ pub(crate) struct Metered {
 
 pub(crate) type Socket = BufReader<Metered>;
 
-pub(crate) fn prepare(
-    stream: TcpStream,
-    traffic: Arc<Mutex<Traffic>>,
-) -> io::Result<(Socket, SocketInfo)> {
+pub(crate) fn prepare(stream: TcpStream, traffic: Arc<Mutex<Traffic>>) -> io::Result<(Socket, SocketInfo)> {
     stream.set_nodelay(true)?;
     #[cfg(any(target_os = "linux", target_os = "android"))]
     tune_for_poor_links(&stream);
     let now = Instant::now();
-    let activity = Arc::new(Mutex::new(Activity {
-        heard: now,
-        spoke: now,
-    }));
+    let activity = Arc::new(Mutex::new(Activity { heard: now, spoke: now }));
     let info = SocketInfo {
         local: stream.local_addr()?,
         remote: stream.peer_addr()?,
@@ -70,11 +64,7 @@ pub(crate) fn prepare(
         activity: activity.clone(),
     };
     let stream = libp2p::tcp::tokio::TcpStream(stream);
-    let metered = Metered {
-        stream,
-        activity,
-        traffic,
-    };
+    let metered = Metered { stream, activity, traffic };
     Ok((BufReader::with_capacity(READ_BUFFER_BYTES, metered), info))
 }
 
@@ -90,11 +80,7 @@ fn tune_for_poor_links(stream: &TcpStream) {
 }
 
 impl AsyncRead for Metered {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         let len = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.activity.lock().heard = Instant::now();
         self.traffic.lock().received += len as u64;
@@ -103,11 +89,7 @@ impl AsyncRead for Metered {
 }
 
 impl AsyncWrite for Metered {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         let len = ready!(Pin::new(&mut self.stream).poll_write(cx, buffer))?;
         self.activity.lock().spoke = Instant::now();
         self.traffic.lock().sent += len as u64;
@@ -135,29 +117,18 @@ pub(crate) struct Corked<T> {
 
 impl<T> Corked<T> {
     pub fn new(inner: T) -> Self {
-        Self {
-            inner,
-            flushes_to_skip: 0,
-        }
+        Self { inner, flushes_to_skip: 0 }
     }
 }
 
 impl<T: AsyncRead + Unpin> AsyncRead for Corked<T> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.inner).poll_read(cx, buffer)
     }
 }
 
 impl<T: AsyncWrite + Unpin> AsyncWrite for Corked<T> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         let len = ready!(Pin::new(&mut self.inner).poll_write(cx, buffer))?;
         self.flushes_to_skip = 1;
         Poll::Ready(Ok(len))

@@ -139,10 +139,7 @@ pub enum Request {
 impl From<Request> for Frame {
     fn from(request: Request) -> Self {
         match request {
-            Request::Message { head, body } => Self {
-                body,
-                ..Self::new(b'M', head)
-            },
+            Request::Message { head, body } => Self { body, ..Self::new(b'M', head) },
             Request::Chunk { id, offset, len } => {
                 let numbers = [id.len, offset, len].map(u64::to_le_bytes);
                 Self::new(b'C', [&id.sha256, numbers.as_flattened()].concat())
@@ -155,12 +152,7 @@ impl TryFrom<Frame> for Request {
     type Error = RequestError;
 
     fn try_from(frame: Frame) -> Result<Self, RequestError> {
-        if let Frame {
-            kind: b'M',
-            head,
-            body,
-        } = frame
-        {
+        if let Frame { kind: b'M', head, body } = frame {
             return Ok(Self::Message { head, body });
         }
         if frame.kind == b'C'
@@ -168,10 +160,7 @@ impl TryFrom<Frame> for Request {
             && let (&[file_len, offset, len], []) = numbers.as_chunks()
         {
             let [file_len, offset, len] = [file_len, offset, len].map(u64::from_le_bytes);
-            let id = FileId {
-                sha256,
-                len: file_len,
-            };
+            let id = FileId { sha256, len: file_len };
             return Ok(Self::Chunk { id, offset, len });
         }
         Err(frame.unknown())
@@ -184,10 +173,7 @@ pub type Response = Result<Bytes, RequestError>;
 impl From<Response> for Frame {
     fn from(response: Response) -> Self {
         match response {
-            Ok(body) => Self {
-                body,
-                ..Self::new(b'R', Bytes::new())
-            },
+            Ok(body) => Self { body, ..Self::new(b'R', Bytes::new()) },
             Err(RequestError::TooLarge(len)) => Self::of_number(b'L', len as u64),
             Err(RequestError::Malformed(cause)) => Self::new(b'E', cause),
             Err(_) => Self::new(b'U', Bytes::new()),
@@ -266,10 +252,7 @@ mod tests {
     fn messages_arrive_as_sent() {
         let (head, body) = (Bytes::from("head"), Bytes::from("body"));
         let (id, offset, len) = (FileId::of_bytes(b"file"), 1, 2);
-        for request in [
-            Request::Message { head, body },
-            Request::Chunk { id, offset, len },
-        ] {
+        for request in [Request::Message { head, body }, Request::Chunk { id, offset, len }] {
             assert_eq!(through_the_wire(request.clone()).try_into(), Ok(request));
         }
         for response in [Ok("ack".into()), Err(RequestError::TooLarge(7))] {

@@ -13,24 +13,10 @@ async fn both_ends_learn_the_others_role_and_address() {
     let code = Code::generate();
     let mut master = master(&code);
     let mut worker = worker(&code, &[master.address()]);
-    let expected = [
-        (worker.id(), Role::Worker, worker.address()),
-        (master.id(), Role::Master, master.address()),
-    ];
+    let expected = [(worker.id(), Role::Worker, worker.address()), (master.id(), Role::Master, master.address())];
     for (device, expected) in [&mut master, &mut worker].into_iter().zip(expected) {
-        let Event::Up {
-            peer,
-            role,
-            address,
-            addresses,
-        } = device.event().await
-        else {
-            panic!("expected Up")
-        };
-        assert_eq!(
-            ((peer, role, address), addresses),
-            (expected, vec![address])
-        );
+        let Event::Up { peer, role, address, addresses } = device.event().await else { panic!("expected Up") };
+        assert_eq!(((peer, role, address), addresses), (expected, vec![address]));
     }
 }
 
@@ -42,15 +28,7 @@ async fn a_wrong_code_is_told_to_both_ends() {
         (&mut stranger, (Refusal::WrongCode, true, Role::Master)),
         (&mut master, (Refusal::WrongCode, false, Role::Worker)),
     ] {
-        let Event::Refused {
-            reason,
-            dialled,
-            role,
-            ..
-        } = device.event().await
-        else {
-            panic!("expected a refusal")
-        };
+        let Event::Refused { reason, dialled, role, .. } = device.event().await else { panic!("expected a refusal") };
         assert_eq!((reason, dialled, role), expected);
     }
 }
@@ -61,10 +39,7 @@ async fn a_taken_port_is_an_error() {
     let first = master(&code);
     let mut second = config(&code, Role::Master, &[]);
     second.listen = Some(first.address());
-    assert!(matches!(
-        swing_net::start::<Talk>(second),
-        Err(StartError::PortTaken(_))
-    ));
+    assert!(matches!(swing_net::start::<Talk>(second), Err(StartError::PortTaken(_))));
 }
 
 #[tokio::test]

@@ -19,9 +19,7 @@ fn offer_model(master: &Device) -> (FileId, Bytes, PathBuf) {
 }
 
 fn cached(device: &Device) -> Vec<PathBuf> {
-    let entries = fs::read_dir(device.cache.path().join("files"))
-        .into_iter()
-        .flatten();
+    let entries = fs::read_dir(device.cache.path().join("files")).into_iter().flatten();
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -49,13 +47,8 @@ async fn a_file_kept_in_memory_never_touches_the_disk() {
     let (master, worker) = pair().await;
     for content in [Bytes::from("a gallery"), Bytes::new()] {
         let id = FileId::of_bytes(&content);
-        master
-            .net
-            .offer_file(id, FileContent::Bytes(content.clone()));
-        assert_eq!(
-            worker.net.fetch_file(master.id(), id, Keep::InMemory).await,
-            Ok(content)
-        );
+        master.net.offer_file(id, FileContent::Bytes(content.clone()));
+        assert_eq!(worker.net.fetch_file(master.id(), id, Keep::InMemory).await, Ok(content));
     }
     assert!(cached(&worker).is_empty());
 }
@@ -65,14 +58,7 @@ async fn a_cache_that_cannot_be_written_costs_only_the_caching() {
     let (master, worker) = pair().await;
     let (id, bytes, _) = offer_model(&master);
     fs::write(worker.cache.path().join("files"), "not a folder").unwrap();
-    assert!(
-        worker
-            .net
-            .fetch_file(master.id(), id, Keep::InCache)
-            .await
-            .unwrap()
-            == bytes
-    );
+    assert!(worker.net.fetch_file(master.id(), id, Keep::InCache).await.unwrap() == bytes);
 }
 
 #[tokio::test]
@@ -84,13 +70,7 @@ async fn a_changed_withdrawn_or_huge_file_is_an_error() {
     assert_eq!(fetch(id).await.err(), Some(FetchError::Corrupt));
     master.net.withdraw_file(id);
     assert_eq!(fetch(id).await.err(), Some(FetchError::NotOffered));
-    let huge = FileId {
-        len: u64::MAX,
-        ..id
-    };
-    assert_eq!(
-        fetch(huge).await.err(),
-        Some(FetchError::TooLarge(u64::MAX))
-    );
+    let huge = FileId { len: u64::MAX, ..id };
+    assert_eq!(fetch(huge).await.err(), Some(FetchError::TooLarge(u64::MAX)));
     assert!(cached(&worker).is_empty());
 }

@@ -36,14 +36,8 @@ async fn a_silent_peer_is_suspected_recovers_and_in_the_end_is_evicted() {
 async fn a_link_that_only_one_end_lost_goes_down_and_up_at_both() {
     let (mut master, mut worker, flow) = relayed_pair().await;
     flow.send_replace(Flow::HalfCut);
-    assert_eq!(
-        (master.down().await, master.up().await),
-        (worker.id(), worker.id())
-    );
-    assert_eq!(
-        (worker.down().await, worker.up().await),
-        (master.id(), master.id())
-    );
+    assert_eq!((master.down().await, master.up().await), (worker.id(), worker.id()));
+    assert_eq!((worker.down().await, worker.up().await), (master.id(), master.id()));
     master.net.notify(worker.id(), 7);
     assert_eq!(worker.notice().await, 7);
 }
@@ -74,8 +68,7 @@ async fn neighbours_that_dial_each_other_get_one_link() {
     let bystander = worker(&code, &[]);
     for _ in 0..8 {
         let (mut a, mut b) = (worker(&code, &[]), worker(&code, &[]));
-        a.net
-            .keep_connected(b.id(), vec![bystander.address(), b.address()]);
+        a.net.keep_connected(b.id(), vec![bystander.address(), b.address()]);
         b.net.keep_connected(a.id(), vec![a.address(), a.address()]);
         assert_eq!((a.up().await, b.up().await), (b.id(), a.id()));
         a.net.flush().await;

@@ -10,9 +10,7 @@ use crate::support::*;
 async fn far_more_requests_than_streams_are_all_answered() {
     let (master, mut worker) = pair().await;
     let body = |n: u32| Bytes::from(vec![n as u8; n as usize * 7]);
-    let sent: Vec<_> = (0..2000)
-        .map(|n| master.net.request(worker.id(), n, body(n)))
-        .collect();
+    let sent: Vec<_> = (0..2000).map(|n| master.net.request(worker.id(), n, body(n))).collect();
     for _ in 0..sent.len() {
         let (n, received, responder) = worker.request().await;
         assert_eq!(received, body(n));

@@ -68,36 +68,22 @@ impl<P: Protocol> Device<P> {
     }
 
     pub async fn up(&mut self) -> PeerId {
-        let Event::Up { peer, .. } = self.event().await else {
-            panic!("expected Up")
-        };
+        let Event::Up { peer, .. } = self.event().await else { panic!("expected Up") };
         peer
     }
 
     pub async fn down(&mut self) -> PeerId {
-        let Event::Down(peer) = self.event().await else {
-            panic!("expected Down")
-        };
+        let Event::Down(peer) = self.event().await else { panic!("expected Down") };
         peer
     }
 
     pub async fn notice(&mut self) -> P::Notice {
-        let Event::Notice { notice, .. } = self.event().await else {
-            panic!("expected a notice")
-        };
+        let Event::Notice { notice, .. } = self.event().await else { panic!("expected a notice") };
         notice
     }
 
     pub async fn request(&mut self) -> (P::Request, bytes::Bytes, Responder<P>) {
-        let Event::Request {
-            request,
-            body,
-            responder,
-            ..
-        } = self.event().await
-        else {
-            panic!("expected a request")
-        };
+        let Event::Request { request, body, responder, .. } = self.event().await else { panic!("expected a request") };
         (request, body, responder)
     }
 }
@@ -115,10 +101,7 @@ pub async fn pair() -> (Device, Device) {
     let code = Code::generate();
     let mut master = master(&code);
     let mut worker = worker(&code, &[master.address()]);
-    assert_eq!(
-        (master.up().await, worker.up().await),
-        (worker.id(), master.id())
-    );
+    assert_eq!((master.up().await, worker.up().await), (worker.id(), master.id()));
     (master, worker)
 }
 
@@ -136,11 +119,7 @@ pub async fn relay(to: SocketAddr) -> (SocketAddr, watch::Sender<Flow>) {
     let (control, flow) = watch::channel(Flow::Open);
     tokio::spawn(async move {
         while let Ok((near, _)) = listener.accept().await {
-            tokio::spawn(forward(
-                near,
-                TcpStream::connect(to).await.unwrap(),
-                flow.clone(),
-            ));
+            tokio::spawn(forward(near, TcpStream::connect(to).await.unwrap(), flow.clone()));
         }
     });
     (address, control)
