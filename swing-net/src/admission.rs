@@ -10,13 +10,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::{AsyncReadExt, AsyncWriteExt};
 use hmac::{Hmac, KeyInit, Mac};
-use libp2p::{
-    core::{
-        Endpoint,
-        upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade},
-    },
-    noise,
-};
+use libp2p::core::Endpoint;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 use tokio::net::TcpStream;
@@ -26,6 +20,7 @@ use crate::{
     link::{self, Introduction},
     links::Verdict,
     node::Node,
+    noise::{self, Encrypted},
     socket::{self, Socket, SocketInfo},
     wire,
 };
@@ -64,18 +59,14 @@ pub(crate) struct Secured {
     pub peer: PeerId,
     pub socket: SocketInfo,
     pub side: Endpoint,
-    pub stream: noise::Output<Socket>,
+    pub stream: Encrypted<Socket>,
 }
 
 impl Secured {
     pub async fn new<P: Protocol>(node: &Node<P>, stream: TcpStream, side: Endpoint) -> io::Result<Self> {
         let (stream, socket) = socket::prepare(stream, node.traffic.clone())?;
-        let handshake = match side {
-            Endpoint::Dialer => node.noise.clone().upgrade_outbound(stream, "/noise"),
-            Endpoint::Listener => node.noise.clone().upgrade_inbound(stream, "/noise"),
-        };
-        let (peer, stream) = handshake.await.map_err(io::Error::other)?;
-        if peer == node.id {
+        let (peer, stream) = noise::handshake(stream, &node.identity, side, noise::has_fast_aes()).await?;
+        if peer == node.identity.id {
             return Err(io::Error::other("the address is this device's own"));
         }
         Ok(Self { peer, socket, side, stream })
@@ -92,7 +83,7 @@ impl Secured {
             Verdict::Duplicate => Err(Rejection::Duplicate),
             Verdict::Full => Err(Rejection::Refused { reason: Refusal::Full, role }),
         };
-        let (seat, terms) = if node.id < self.peer {
+        let (seat, terms) = if node.identity.id < self.peer {
             let terms = self.read_terms().await?;
             heed(terms.verdict)?;
             let claim = node.links.claim(self.peer, self.side, &self.socket);
@@ -114,14 +105,14 @@ impl Secured {
     }
 
     async fn exchange_hellos<P: Protocol>(&mut self, node: &Node<P>) -> Result<Role, Rejection> {
-        let proof = proof_of(&node.key, self.side, node.id, self.peer)?;
+        let proof = proof_of(&node.key, self.side, node.identity.id, self.peer)?;
         let mut ours =
             Hello { version: PROTOCOL_VERSION, role: node.role, proof: proof.finalize().into_bytes().into() };
         if self.side.is_dialer() {
             self.write_hello(&ours).await?;
         }
         let theirs = self.read_hello().await?;
-        let refusal = theirs.refusal(proof_of(&node.key, !self.side, self.peer, node.id)?);
+        let refusal = theirs.refusal(proof_of(&node.key, !self.side, self.peer, node.identity.id)?);
         if self.side.is_listener() {
             if refusal.is_some() {
                 ours.proof = [0; 32];

@@ -41,7 +41,7 @@ pub(crate) async fn run<P: Protocol>(node: Arc<Node<P>>) {
         Role::Worker => WORKER_ASKS_EVERY,
     };
     let config = mdns::Config { query_interval, ..Default::default() };
-    match (mdns::tokio::Behaviour::new(config, node.id), node.role) {
+    match (mdns::tokio::Behaviour::new(config, node.identity.id), node.role) {
         (Ok(mdns), Role::Master) => announce(&node, mdns).await,
         (Ok(mdns), Role::Worker) => search(&node, mdns).await,
         (Err(cause), _) => {

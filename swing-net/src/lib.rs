@@ -22,6 +22,7 @@ mod listener;
 mod liveness;
 mod net;
 mod node;
+mod noise;
 mod socket;
 pub mod wire;
 

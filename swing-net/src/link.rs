@@ -31,7 +31,7 @@ use crate::{
     links::Seat,
     liveness::{Action, DEAD_AFTER, Liveness, Signs},
     node::Node,
-    socket::{Corked, SocketInfo},
+    socket::SocketInfo,
     wire::{self, Control, Request},
 };
 
@@ -159,7 +159,7 @@ pub(crate) async fn run<P: Protocol>(
 async fn carry<P: Protocol>(node: &Node<P>, link: &Link, queues: exchange::Queues, secured: Secured) -> io::Result<()> {
     let (muxer, control) = multiplex(secured).await?;
     let (reader, writer) = control.split();
-    let mut exchange = Exchange::new(node.id, link.peer, muxer, queues)?;
+    let mut exchange = Exchange::new(node.identity.id, link.peer, muxer, queues)?;
     // Only the reader ends the link, so that notices that came just before the close still count.
     let send_and_serve = async {
         let _ = tokio::join!(link.outbox.drain_into(writer), serve(node, link, &mut exchange));
@@ -176,7 +176,7 @@ async fn carry<P: Protocol>(node: &Node<P>, link: &Link, queues: exchange::Queue
 async fn multiplex(secured: Secured) -> io::Result<(StreamMuxerBox, SubstreamBox)> {
     let mut config = yamux::Config::default();
     config.set_max_num_streams(MAX_STREAMS);
-    let stream = Corked::new(secured.stream);
+    let stream = secured.stream;
     let mut muxer = StreamMuxerBox::new(match secured.side {
         Endpoint::Dialer => config.upgrade_outbound(stream, "/yamux/1.0.0").await?,
         Endpoint::Listener => config.upgrade_inbound(stream, "/yamux/1.0.0").await?,

@@ -4,7 +4,6 @@ use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::join_all;
-use libp2p::{identity::Keypair, noise};
 use parking_lot::Mutex;
 use tokio::{
     runtime,
@@ -21,6 +20,7 @@ use crate::{
     links::Links,
     listener,
     node::Node,
+    noise::Identity,
     wire::{self, Control, Request},
 };
 
@@ -36,13 +36,10 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 /// Outside a tokio runtime, which should be of the current-thread kind.
 pub fn start<P: Protocol>(config: Config) -> Result<(Net<P>, mpsc::Receiver<Event<P>>), StartError> {
     let (socket, listen) = listener::bind(config.listen, config.role)?;
-    let identity = Keypair::generate_ed25519();
-    let noise = noise::Config::new(&identity).map_err(|e| StartError::Keys(e.to_string()))?;
     let (events, receiver) = mpsc::channel(EVENT_QUEUE);
     let node = Arc::new(Node {
-        id: identity.public().to_peer_id(),
+        identity: Identity::generate().map_err(|e| StartError::Keys(e.to_string()))?,
         role: config.role,
-        noise: noise.with_prologue(b"swing".to_vec()),
         key: config.code.stretch().map_err(|e| StartError::Keys(e.to_string()))?,
         listen,
         addresses: watch::Sender::new(interfaces::concrete(listen)),
@@ -90,7 +87,7 @@ impl<P: Protocol> Clone for Net<P> {
 impl<P: Protocol> Net<P> {
     /// This device's identity, which is new at each start.
     pub fn id(&self) -> PeerId {
-        self.0.node.id
+        self.0.node.identity.id
     }
 
     /// Where this device listens now, with the best for a join command first. Never empty.
@@ -129,7 +126,7 @@ impl<P: Protocol> Net<P> {
     pub fn keep_connected(&self, peer: PeerId, addresses: Vec<SocketAddr>) {
         let Owner { node, kept } = &*self.0;
         let mut kept = kept.lock();
-        if peer == node.id || kept.get(&peer).is_some_and(|(old, _)| *old == addresses) {
+        if peer == node.identity.id || kept.get(&peer).is_some_and(|(old, _)| *old == addresses) {
             return;
         }
         let target = Target::Neighbour(peer, addresses.clone());

@@ -2,7 +2,6 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use libp2p::noise;
 use parking_lot::Mutex;
 use tokio::{
     runtime,
@@ -10,12 +9,11 @@ use tokio::{
     task::AbortHandle,
 };
 
-use crate::{Event, PeerId, Protocol, Role, Traffic, files::Files, links::Links};
+use crate::{Event, Protocol, Role, Traffic, files::Files, links::Links, noise::Identity};
 
 pub(crate) struct Node<P: Protocol> {
-    pub id: PeerId,
+    pub identity: Identity,
     pub role: Role,
-    pub noise: noise::Config,
     /// The stretched code.
     pub key: [u8; 32],
     /// As bound, so perhaps a wildcard.

@@ -1,4 +1,4 @@
-//! The layers around Noise: a TCP socket that notes its traffic below, fewer flushes above.
+//! A TCP socket that notes its traffic.
 
 use std::{
     io,
@@ -9,13 +9,10 @@ use std::{
     time::Instant,
 };
 
-use futures::{AsyncRead, AsyncWrite, io::BufReader};
+use futures::{AsyncRead, AsyncWrite};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
-
-/// Noise reads 8 kB at a time; this makes it one system call for its largest frame.
-const READ_BUFFER_BYTES: usize = 64 << 10;
 
 /// Bytes on the wire since the start, with their encryption and framing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,13 +40,11 @@ pub(crate) struct SocketInfo {
 }
 
 /// Counts raw bytes, so that half of a large frame on a slow link is a sign of life.
-pub(crate) struct Metered {
+pub(crate) struct Socket {
     stream: libp2p::tcp::tokio::TcpStream,
     activity: Arc<Mutex<Activity>>,
     traffic: Arc<Mutex<Traffic>>,
 }
-
-pub(crate) type Socket = BufReader<Metered>;
 
 pub(crate) fn prepare(stream: TcpStream, traffic: Arc<Mutex<Traffic>>) -> io::Result<(Socket, SocketInfo)> {
     stream.set_nodelay(true)?;
@@ -64,8 +59,7 @@ pub(crate) fn prepare(stream: TcpStream, traffic: Arc<Mutex<Traffic>>) -> io::Re
         activity: activity.clone(),
     };
     let stream = libp2p::tcp::tokio::TcpStream(stream);
-    let metered = Metered { stream, activity, traffic };
-    Ok((BufReader::with_capacity(READ_BUFFER_BYTES, metered), info))
+    Ok((Socket { stream, activity, traffic }, info))
 }
 
 /// Both options only help, so a kernel that lacks them is no error.
@@ -79,7 +73,7 @@ fn tune_for_poor_links(stream: &TcpStream) {
     let _ = socket.set_tcp_thin_linear_timeouts(true);
 }
 
-impl AsyncRead for Metered {
+impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         let len = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.activity.lock().heard = Instant::now();
@@ -88,7 +82,7 @@ impl AsyncRead for Metered {
     }
 }
 
-impl AsyncWrite for Metered {
+impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         let len = ready!(Pin::new(&mut self.stream).poll_write(cx, buffer))?;
         self.activity.lock().spoke = Instant::now();
@@ -102,48 +96,5 @@ impl AsyncWrite for Metered {
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_close(cx)
-    }
-}
-
-/// Puts off a flush for as long as more is being written.
-///
-/// yamux flushes after every frame, which would cost one request four encryptions and four
-/// packets. It goes on to its next frame when a flush is pending, so all that is queued leaves
-/// together, and nothing waits for a timer.
-pub(crate) struct Corked<T> {
-    inner: T,
-    flushes_to_skip: u8,
-}
-
-impl<T> Corked<T> {
-    pub fn new(inner: T) -> Self {
-        Self { inner, flushes_to_skip: 0 }
-    }
-}
-
-impl<T: AsyncRead + Unpin> AsyncRead for Corked<T> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.inner).poll_read(cx, buffer)
-    }
-}
-
-impl<T: AsyncWrite + Unpin> AsyncWrite for Corked<T> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
-        let len = ready!(Pin::new(&mut self.inner).poll_write(cx, buffer))?;
-        self.flushes_to_skip = 1;
-        Poll::Ready(Ok(len))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.flushes_to_skip > 0 {
-            self.flushes_to_skip -= 1;
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        Pin::new(&mut self.inner).poll_flush(cx)
-    }
-
-    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_close(cx)
     }
 }
