@@ -4,3 +4,5 @@
 
 mod cli;
 pub mod support;
+#[cfg(target_os = "linux")]
+pub mod testbed;

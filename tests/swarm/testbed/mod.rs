@@ -13,6 +13,7 @@
 
 mod delay;
 mod namespace;
+mod tests;
 
 use std::{
     cell::Cell,
@@ -48,6 +49,12 @@ pub struct Host {
     port: String,
     ip: Cell<Ipv4Addr>,
     delay: Option<DelayLine>,
+}
+
+impl Default for Lan {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Lan {
@@ -137,7 +144,8 @@ impl Host {
     /// Limits the link to so many kilobits a second each way.
     pub fn limit(&self, kilobits: u32) {
         let burst = (kilobits * 2).max(3200);
-        let shape = |device| format!("tc qdisc replace dev {device} root tbf rate {kilobits}kbit burst {burst} latency 400ms");
+        let shape =
+            |device| format!("tc qdisc replace dev {device} root tbf rate {kilobits}kbit burst {burst} latency 400ms");
         self.namespace.run(&shape(&self.interface));
         self.lan.0.namespace.run(&shape(&self.port));
     }

@@ -55,15 +55,22 @@ impl Namespace {
         let mut request = [0u8; 40];
         request[..name.len()].copy_from_slice(name.as_bytes());
         request[16..18].copy_from_slice(&TAP_WITHOUT_PACKET_INFO.to_ne_bytes());
-        let namespace = File::open(self.path()).unwrap();
-        let open_inside = move || {
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        self.inside(|| {
             let tap = File::options().read(true).write(true).open("/dev/net/tun").unwrap();
             // SAFETY: `request` has the size and layout of `struct ifreq`: a name, then flags.
             unsafe { ioctl(&tap, Updater::<TUNSETIFF, _>::new(&mut request)) }.unwrap();
             tap
+        })
+    }
+
+    /// Runs `work` on a thread inside. Sockets that it opens stay inside.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let namespace = File::open(self.path()).unwrap();
+        let enter_and_work = || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+            work()
         };
-        thread::spawn(open_inside).join().unwrap()
+        thread::scope(|scope| scope.spawn(enter_and_work).join().unwrap())
     }
 
     fn path(&self) -> String {
