@@ -113,6 +113,12 @@ impl Device {
         self.ask(worker::Observe)
     }
 
+    /// Whether its actors still answer. Unlike the other methods this does not block, and it asks
+    /// no other device.
+    pub async fn answers(&self) -> bool {
+        self.worker.send(Command::Ping).await.is_ok()
+    }
+
     /// How far its sinks have come.
     pub fn progress(&self) -> Progress {
         *self.boards.progress.lock()

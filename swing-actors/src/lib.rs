@@ -32,6 +32,7 @@ mod report;
 pub mod routing;
 mod shortfall;
 mod slots;
+pub mod snapshot;
 pub mod testing;
 mod text;
 

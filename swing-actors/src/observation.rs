@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     energy::Vitals,
-    graph::{NodeOutline, topology::Topology},
+    graph::{NodeOutline, Tuples, topology::Topology},
     ids::{DeviceId, NodeId, RunId, StreamId},
     membership::{Hosting, Member, Phase, Plan},
     routing::{DownstreamStats, Policy},
@@ -46,6 +46,8 @@ pub struct RunObservation {
     pub elapsed: Duration,
     /// The tuples a second that each source needs served.
     pub target_rate: Option<f64>,
+    /// What its tuples are called.
+    pub tuples: Tuples,
     /// The graph; a [`NodeId`] is an index into it.
     pub nodes: Vec<NodeOutline>,
     /// The devices in it.
@@ -66,6 +68,7 @@ impl RunObservation {
             obstacle: None,
             elapsed: Duration::ZERO,
             target_rate: topology.target_rate,
+            tuples: topology.tuples,
             nodes: topology.outline(),
             members: plan.members.iter().map(MemberObservation::of).collect(),
             changes: Vec::new(),

@@ -15,6 +15,9 @@ use crate::{
     shortfall::Totals,
 };
 
+/// A device's load is read every two seconds, which says little of a run shorter than this.
+const SHORTEST_METERED: Duration = Duration::from_secs(5);
+
 /// How a run ended.
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -52,6 +55,10 @@ pub struct Report {
     pub seconds: f64,
     /// The routing policy at the end.
     pub policy: Policy,
+    /// An estimate of the mean power that the devices drew. A run of a few seconds has none.
+    pub estimated_watts: Option<f64>,
+    /// The throughput for each of those watts.
+    pub estimated_rate_per_watt: Option<f64>,
 }
 
 /// One device's share of a run.
@@ -76,19 +83,28 @@ struct Entry {
     id: DeviceId,
     name: String,
     report: Option<MemberReport>,
+    /// The estimated energy that it has used since tuples began to flow.
+    joules: f64,
 }
 
 impl Ledger {
     pub fn open(&mut self, id: DeviceId, name: &str) {
         if !self.entries.iter().any(|entry| entry.id == id) {
-            self.entries.push(Entry { id, name: name.into(), report: None });
+            self.entries.push(Entry { id, name: name.into(), report: None, joules: 0.0 });
         }
     }
 
     pub fn record(&mut self, id: DeviceId, report: MemberReport) {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.id == id) {
+            let since = entry.report.as_ref().map_or(Duration::ZERO, |last| report.at.saturating_sub(last.at));
+            entry.joules += f64::from(report.vitals.watts) * since.as_secs_f64();
             entry.report = Some(report);
         }
+    }
+
+    /// Forgets the energy that was used while the run waited to start.
+    pub fn start_metering(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.joules = 0.0);
     }
 
     pub fn latest(&self, id: DeviceId) -> Option<&MemberReport> {
@@ -138,17 +154,22 @@ impl Ledger {
         // A source's device that died may not have reported its last tuples.
         let emitted = emitted.max(delivered + dropped + failed);
         let seconds = flowed.as_secs_f64();
+        let throughput = if seconds > 0.0 { delivered as f64 / seconds } else { 0.0 };
+        let joules: f64 = self.entries.iter().map(|entry| entry.joules).sum();
+        let estimated_watts = (flowed >= SHORTEST_METERED && joules > 0.0).then(|| joules / seconds);
         Report {
             emitted,
             delivered,
             dropped: emitted - delivered - failed,
             failed,
             retried: retries,
-            throughput: if seconds > 0.0 { delivered as f64 / seconds } else { 0.0 },
+            throughput,
             latency_ms: latency,
             devices: self.devices(),
             seconds,
             policy,
+            estimated_watts,
+            estimated_rate_per_watt: estimated_watts.map(|watts| throughput / watts),
         }
     }
 

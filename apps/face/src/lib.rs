@@ -60,6 +60,7 @@ impl App for FaceApp {
     }
 
     fn graph(&self, params: Params, graph: &Graph) -> Result<()> {
+        graph.counts_frames();
         graph.state_resets_every(tracker::FORGET_EVERY);
         let frames = graph.source("source", move |input| open(input, params.width));
         let detected = params.detect(&frames, "detector");

@@ -237,8 +237,9 @@ impl Master {
             }
             _ => {}
         }
-        if flowing {
-            self.flowing_since.get_or_insert_with(Instant::now);
+        if flowing && self.flowing_since.is_none() {
+            self.flowing_since = Some(Instant::now());
+            self.ledger.start_metering();
         }
     }
 

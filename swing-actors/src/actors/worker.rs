@@ -61,6 +61,8 @@ pub(crate) struct Observe;
 #[rtype(result = "()")]
 pub(crate) enum Command {
     Control(RunId, ToMaster),
+    /// Does nothing but get an answer.
+    Ping,
     EndRun,
     Leave,
     Abort,
@@ -317,6 +319,7 @@ impl Handler<Command> for Worker {
                 self.run(run).inspect(|run| run.tell_master(note));
                 return Box::pin(async {});
             }
+            Command::Ping => return Box::pin(async {}),
             Command::EndRun => {
                 self.masters.values().for_each(|master| master.do_send(master::Input::EndRun));
                 return Box::pin(async {});

@@ -28,7 +28,7 @@ pub use self::{
     sink::{Output, Sink},
     source::{Next, Source, SourceInfo},
     stream::Stream,
-    topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline},
+    topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline, Tuples},
     unit::{Emit, Interrupter, Origin, Setup, Unit},
     viewer::{Label, Shown, View, Viewer},
 };
@@ -109,6 +109,11 @@ impl Graph {
     /// The tuples a second that each source needs served. Swing says so when it falls short.
     pub fn target_rate(&self, tuples_a_second: f64) {
         self.0.borrow_mut().target_rate = Some(tuples_a_second);
+    }
+
+    /// Has the dashboard and `top` speak of frames and FPS, rather than of tuples.
+    pub fn counts_frames(&self) {
+        self.0.borrow_mut().tuples = Tuples::Frames;
     }
 
     /// How late a live tuple may be before it is dropped. By default that is one second, or three

@@ -27,6 +27,17 @@ pub enum NodeKind {
     Sink,
 }
 
+/// What the views call a graph's tuples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tuples {
+    /// Just that.
+    #[default]
+    Tuples,
+    /// Frames, which come at so many FPS.
+    Frames,
+}
+
 /// A node, for those who draw or list the graph.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeOutline {
@@ -100,6 +111,7 @@ pub(crate) struct Draft {
     pub nodes: Vec<Node>,
     pub services: Vec<StartService>,
     pub target_rate: Option<f64>,
+    pub tuples: Tuples,
     pub reorder_span: Option<Duration>,
     pub state_resets_every: Option<u64>,
 }
@@ -115,6 +127,7 @@ pub(crate) struct Topology {
     pub nodes: Vec<Node>,
     pub services: Vec<StartService>,
     pub target_rate: Option<f64>,
+    pub tuples: Tuples,
     pub reorder_span: Option<Duration>,
     pub state_resets_every: Option<u64>,
     edges: Vec<Vec<Edge>>,
@@ -124,7 +137,7 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub fn new(draft: Draft) -> Result<Self> {
-        let Draft { mut nodes, services, target_rate, reorder_span, state_resets_every } = draft;
+        let Draft { mut nodes, services, target_rate, tuples, reorder_span, state_resets_every } = draft;
         let count = nodes.len();
         ensure!(count <= MAX_NODES, "the graph has {count} nodes; the limit is {MAX_NODES}");
         ensure!(count > 0, "the graph is empty: it needs a source and a sink");
@@ -161,7 +174,7 @@ impl Topology {
                 *seat = Seat::Master;
             }
         }
-        Ok(Self { nodes, services, target_rate, reorder_span, state_resets_every, edges, paths })
+        Ok(Self { nodes, services, target_rate, tuples, reorder_span, state_resets_every, edges, paths })
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
