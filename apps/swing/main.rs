@@ -10,5 +10,7 @@ fn main() -> ExitCode {
     let console = console.command("models", "Lists and fetches the bundled apps' models", |args| {
         models::run(args, &[&swing_face::MODELS[..], swing_translate::MODELS].concat())
     });
+    #[cfg(feature = "lab")]
+    let console = console.command("bench", "Measures the speed of Swing itself on this device", swing_lab::bench::run);
     console.main()
 }

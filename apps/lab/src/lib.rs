@@ -1,3 +1,4 @@
 //! The routing simulator, the aggregation planner and benchmarks.
 
+pub mod bench;
 pub mod chart;
