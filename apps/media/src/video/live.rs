@@ -78,3 +78,6 @@ impl Source for LiveFrames {
         Some(Box::new(move || interrupted.store(true, Ordering::Relaxed)))
     }
 }
+
+#[cfg(test)]
+mod tests;

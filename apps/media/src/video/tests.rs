@@ -1,5 +1,3 @@
-use std::io::{Read, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
 
 use swing_actors::graph::Label;
@@ -7,7 +5,7 @@ use swing_actors::graph::Label;
 use super::*;
 use crate::picture::{Rgb, RgbImage};
 
-fn frames_of(path: &Path, max_width: u32) -> Vec<Frame> {
+pub fn frames_of(path: &Path, max_width: u32) -> Vec<Frame> {
     let mut source = Frames::open(path.as_os_str(), max_width).unwrap();
     let next = || match source.next().unwrap() {
         Next::Tuple(frame) => Some(frame),
@@ -17,7 +15,7 @@ fn frames_of(path: &Path, max_width: u32) -> Vec<Frame> {
     std::iter::from_fn(next).collect()
 }
 
-fn run_ffmpeg(folder: &Path, arguments: &str, output: &str) -> PathBuf {
+pub fn run_ffmpeg(folder: &Path, arguments: &str, output: &str) -> PathBuf {
     let path = folder.join(output);
     let mut command = ffmpeg::command();
     command.current_dir(folder).args(arguments.split(' ')).arg(ffmpeg::file_argument(&path));
@@ -106,50 +104,4 @@ fn each_source_gets_a_video_that_keeps_its_timing_and_shows_its_labels() {
     let Rgb([red, green, _]) = picture::decode(&frames[4].jpeg).unwrap()[(100, 49)];
     assert!(green > 150 && green > red, "no box");
     assert_eq!(frames_of(&folder.path().join("out-2.mp4"), 640).len(), 1);
-}
-
-/// Serves `body` on loopback up to a different point on each connection, and checks that the
-/// frames that arrive are all ones that the whole of it holds.
-fn survives_cuts(whole: &Path, content_type: &'static str) {
-    let body = std::fs::read(whole).unwrap();
-    let intact = frames_of(whole, 640);
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://me:s3cret@{}/video", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for (share, client) in [47, 71, 100].into_iter().zip(listener.incoming()) {
-            let mut client = client.unwrap();
-            assert!(client.read(&mut [0; 4096]).unwrap() > 0);
-            write!(client, "HTTP/1.0 200 OK\r\nContent-Type: {content_type}\r\n\r\n").unwrap();
-            // The last client leaves early.
-            let _ = client.write_all(&body[..body.len() * share / 100]);
-        }
-    });
-    let mut source = Frames::open(address.as_ref(), 640).unwrap();
-    assert!(source.info().live && !source.info().name.unwrap().contains("s3cret"));
-    let (mut openings, mut time) = (0, 0.0);
-    while openings < 3 {
-        let Next::Tuple(frame) = source.next().unwrap() else { panic!("the stream ended") };
-        let place = intact.iter().position(|known| known.jpeg == frame.jpeg).expect("a torn frame");
-        openings += usize::from(place == 0);
-        assert!(frame.time >= time && frame.width == 320);
-        time = frame.time;
-    }
-    source.interrupter().unwrap()();
-    assert!(matches!(source.next().unwrap(), Next::End));
-}
-
-#[test]
-#[ignore = "needs ffmpeg"]
-fn an_mjpeg_stream_that_dies_midway_is_reopened_with_no_torn_frame() {
-    let folder = tempfile::tempdir().unwrap();
-    let whole = run_ffmpeg(folder.path(), "-f lavfi -i testsrc2=320x240:d=0.4 -f mpjpeg", "whole");
-    survives_cuts(&whole, "multipart/x-mixed-replace;boundary=ffmpeg");
-}
-
-#[test]
-#[ignore = "needs ffmpeg"]
-fn an_h264_stream_that_dies_midway_is_reopened_with_no_torn_frame() {
-    let folder = tempfile::tempdir().unwrap();
-    let whole = run_ffmpeg(folder.path(), "-f lavfi -i testsrc2=320x240:d=1 -c:v libx264 -bf 0", "whole.ts");
-    survives_cuts(&whole, "video/mp2t");
 }
