@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs `swing run face` and OpenCV's YuNet and SFace on the same inputs, and prints JSON.
 
-    pip install opencv-python-headless
+    pip install opencv-python-headless onnx
     SWING_TEST_DATA=DATA SWING_MODELS=MODELS bench/faces.py [--swing PATH] [CASE ...]
 
 DATA holds `faces/PERSON/N.pgm` and `video/`, whose `labels.tsv` says who is in each clip.
@@ -25,6 +25,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import onnx
 from cv2.typing import MatLike
 
 # Swing's defaults, which OpenCV is given too.
@@ -74,7 +75,10 @@ def read_photo(path: Path) -> MatLike:
 
 def run_opencv(bench: Bench, work: Work) -> tuple[float, Names]:
     yunet = bench.models / "face_detection_yunet_2023mar.onnx"
-    sface = bench.models / "face_recognition_sface_2021dec_int8bq.onnx"
+    # The file lists its weights as inputs too, which OpenCV 5 refuses.
+    model = onnx.load(bench.models / "face_recognition_sface_2021dec_int8bq.onnx")
+    del model.graph.input[1:]
+    onnx.save(model, sface := bench.scratch / "sface.onnx")
     detector = cv2.FaceDetectorYN.create(str(yunet), "", (WIDTH, WIDTH), LEAST_SCORE)
     recognizer = cv2.FaceRecognizerSF.create(str(sface), "")
 

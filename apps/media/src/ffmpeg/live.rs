@@ -60,6 +60,11 @@ impl<T: Send + 'static> Live<T> {
         Self { sift: Some(sift), ..self }
     }
 
+    /// Whether the program is running, as far as the last poll could tell.
+    pub fn is_open(&self) -> bool {
+        self.running.is_some()
+    }
+
     /// The next piece, or `None` if there is none just now: ask again.
     ///
     /// It fails only if the input never opened, which is more likely a mistake than an outage.

@@ -21,6 +21,9 @@ pub struct LiveFrames {
     log: Option<Log>,
     /// When the first frame came. A stream's own times start again whenever it is reopened.
     began: Option<Instant>,
+    /// A decoder does not always notice that its last frame was cut short. So each waits for the next
+    /// poll, and is dropped if that finds the stream dead.
+    held: Option<Frame>,
     interrupted: Arc<AtomicBool>,
 }
 
@@ -49,7 +52,16 @@ impl LiveFrames {
     }
 
     fn new(name: String, jpegs: Live<Bytes>, log: Option<Log>) -> Self {
-        Self { name, jpegs, log, began: None, interrupted: Arc::default() }
+        Self { name, jpegs, log, began: None, held: None, interrupted: Arc::default() }
+    }
+
+    fn frame(&mut self, jpeg: Bytes) -> Result<Frame> {
+        let (width, height) = match &mut self.log {
+            Some(log) => log.latest_size()?,
+            None => picture::jpeg_size(&jpeg)?,
+        };
+        let time = self.began.get_or_insert_with(Instant::now).elapsed().as_millis() as f64 / 1000.0;
+        Ok(Frame { jpeg, width, height, time, rate: USUAL_RATE, file: None })
     }
 }
 
@@ -58,13 +70,11 @@ impl Source for LiveFrames {
 
     fn next(&mut self) -> Result<Next<Frame>> {
         while !self.interrupted.load(Ordering::Relaxed) {
-            let Some(jpeg) = self.jpegs.poll()? else { continue };
-            let (width, height) = match &mut self.log {
-                Some(log) => log.latest_size()?,
-                None => picture::jpeg_size(&jpeg)?,
-            };
-            let time = self.began.get_or_insert_with(Instant::now).elapsed().as_millis() as f64 / 1000.0;
-            return Ok(Next::Tuple(Frame { jpeg, width, height, time, rate: USUAL_RATE, file: None }));
+            let latest = self.jpegs.poll()?.map(|jpeg| self.frame(jpeg)).transpose()?;
+            let ready = if self.log.is_some() { std::mem::replace(&mut self.held, latest) } else { latest };
+            if let Some(frame) = ready.filter(|_| self.jpegs.is_open()) {
+                return Ok(Next::Tuple(frame));
+            }
         }
         Ok(Next::End)
     }
