@@ -95,7 +95,9 @@ fn untidy_folders_are_read_and_their_bad_files_named() {
     ] {
         put(folder.path(), name, contents);
     }
-    let run = |more| face(folder.path(), "--engine classic --width 208 --gallery people --input in").args(more).home(&home).run();
+    let run = |more| {
+        face(folder.path(), "--engine classic --width 208 --gallery people --input in").args(more).home(&home).run()
+    };
     let first = run(&[][..]).exits(1).says("no face was found in people/grace/wall.jpg").json_lines();
     assert_eq!((first[0]["file"].as_str(), names(&first[0])), (Some("-shot 2.JPG"), vec!["Zoë O'Neil"]));
     assert!(first[0]["faces"][0]["box"][2].as_u64() > Some(500), "the box is not in the input's pixels");
@@ -121,7 +123,8 @@ fn what_is_missing_comes_with_the_way_to_get_it() {
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", proxy.local_addr().unwrap());
     std::thread::spawn(move || proxy.incoming().for_each(drop));
-    let offline = face(folder.path(), "--input sample").env("ALL_PROXY", address).env("NO_PROXY", "").env("no_proxy", "");
+    let offline =
+        face(folder.path(), "--input sample").env("ALL_PROXY", address).env("NO_PROXY", "").env("no_proxy", "");
     let run = offline.env("SWING_MODELS", folder.path()).run().exits(1);
     assert_eq!(run.says("face_detection_yunet_2023mar.onnx").says("save it as").says("--engine classic").text(), "");
 }
@@ -133,7 +136,8 @@ fn a_pi_camera_that_dies_midway_is_reopened_with_no_break_in_numbering() {
     put(folder.path(), "people/grace.jpg", HOPPER);
     let script = "#!/bin/sh\ncase \"$*\" in --list-cameras) echo '1 : imx219';; *'--camera 1'*) cat frames;; esac\n";
     // A child writes it: a file that another thread's fork still has open cannot be run.
-    let written = Command::new("sh").args(["-c", "printf %s \"$0\" > rpicam-vid", script]).current_dir(&folder).status();
+    let written =
+        Command::new("sh").args(["-c", "printf %s \"$0\" > rpicam-vid", script]).current_dir(&folder).status();
     assert!(written.unwrap().success());
     fs::set_permissions(folder.path().join("rpicam-vid"), fs::Permissions::from_mode(0o755)).unwrap();
 
@@ -153,7 +157,8 @@ fn a_pi_camera_that_dies_midway_is_reopened_with_no_break_in_numbering() {
 #[ignore = "needs ffmpeg"]
 fn a_stream_that_cannot_be_opened_does_not_show_its_password() {
     let (folder, server) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let args = format!("--engine classic --report report.json --input rtsp://me:s3cret@{}/a", server.local_addr().unwrap());
+    let args =
+        format!("--engine classic --report report.json --input rtsp://me:s3cret@{}/a", server.local_addr().unwrap());
     std::thread::spawn(move || server.incoming().for_each(drop));
     let run = face(folder.path(), &args).env("RUST_LOG", "debug").run().exits(1).says("cannot open rtsp://me:***@");
     assert!(!(run.text() + &run.stderr).contains("s3cret") && !any_file_holds(folder.path(), "s3cret"));
@@ -189,7 +194,11 @@ fn a_swarm_names_the_people_of_a_video_across_its_cuts_as_one_device_does() {
     for (clip, _) in shots {
         ffmpeg(folder.path(), clip, &format!("-frames:v 20 -c:v libx264 -preset ultrafast -bf 0 {clip}.h264"));
     }
-    put(folder.path(), "door.h264", &shots.map(|(clip, _)| fs::read(folder.path().join(format!("{clip}.h264"))).unwrap()).concat());
+    put(
+        folder.path(),
+        "door.h264",
+        &shots.map(|(clip, _)| fs::read(folder.path().join(format!("{clip}.h264"))).unwrap()).concat(),
+    );
 
     let args = "--gallery people --input door.h264";
     let alone = face(folder.path(), &format!("{args} --output out.mp4")).run().success();

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod face;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;
