@@ -102,7 +102,7 @@ impl SourceActor {
             self.intake.start(admitted.first);
         }
         let Some(window) = &mut self.window else { return };
-        window.set_slots(plan.members.iter().map(|member| member.status.slots as usize).sum());
+        window.set_slots(plan.members.iter().map(|member| member.status.slots.min(u16::MAX.into()) as usize).sum());
         if old.seats != plan.seats {
             // A stateful unit's new instance needs every tuple, whatever the sinks hold.
             self.doubtful_below = window.next_seq();

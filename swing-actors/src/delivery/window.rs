@@ -21,6 +21,10 @@ const DEFAULT_SPAN: Duration = Duration::from_secs(1);
 /// Recorded input runs this far ahead of the sinks, at least: enough to keep fast devices busy
 /// while a slow one holds up the order.
 const READ_AHEAD: Duration = Duration::from_millis(500);
+/// Recorded input runs no further ahead than this for each slot, and one more: tuples that wait
+/// longer only fall out of the processor's caches.
+const TUPLES_A_SLOT: usize = 2048;
+const BYTES_A_SLOT: usize = 2 << 20;
 /// Replays follow failures at once; this timer only catches what those miss.
 const FIRST_STALL: Duration = Duration::from_secs(2);
 /// Stall replays back off up to this.
@@ -59,7 +63,7 @@ pub struct Window<T> {
     sinks: Vec<(SinkId, u64)>,
     /// The path's latency without queueing, as the sinks measure it.
     latency: Option<Duration>,
-    least_room: usize,
+    slots: usize,
     /// Tuples confirmed lately, fading over the read-ahead time.
     confirmed: f64,
     moved_at: Instant,
@@ -78,7 +82,7 @@ impl<T> Window<T> {
             closed: false,
             sinks: Vec::new(),
             latency: None,
-            least_room: 16,
+            slots: 0,
             confirmed: 0.0,
             moved_at: now,
             stall_from: now,
@@ -86,9 +90,9 @@ impl<T> Window<T> {
         }
     }
 
-    /// Makes room for a swarm with this many slots in all, before its rate is known.
+    /// Sizes the window for a swarm with this many slots in all.
     pub fn set_slots(&mut self, slots: usize) {
-        self.least_room = 16 + 4 * slots;
+        self.slots = slots;
     }
 
     /// Names the sinks that must confirm. Returns whether any is new, and so needs a replay.
@@ -109,8 +113,15 @@ impl<T> Window<T> {
         match self.pace {
             Pace::Live { .. } => (MAX_WINDOW_TUPLES, MAX_WINDOW_BYTES),
             Pace::Recorded => {
-                let limit = (self.least_room + self.confirmed as usize).min(MAX_WINDOW_TUPLES);
-                (limit.saturating_sub(self.kept.len()), MAX_WINDOW_BYTES.saturating_sub(self.bytes))
+                let least = 16 + 4 * self.slots;
+                let tuples = (least + self.confirmed as usize).min(TUPLES_A_SLOT.saturating_mul(self.slots + 1));
+                // However large the tuples, each slot needs one in hand, one coming and one going.
+                let mean_bytes = self.bytes / self.kept.len().max(1);
+                let bytes = BYTES_A_SLOT.max(mean_bytes.saturating_mul(3)).saturating_mul(self.slots + 1);
+                (
+                    tuples.min(MAX_WINDOW_TUPLES).saturating_sub(self.kept.len()),
+                    bytes.min(MAX_WINDOW_BYTES).saturating_sub(self.bytes),
+                )
             }
         }
     }
