@@ -3,37 +3,30 @@
 
 use std::{
     collections::VecDeque,
-    io,
     rc::Rc,
-    sync::{
-        Arc,
-        mpsc::{self, SyncSender},
-    },
+    sync::mpsc::{self, SyncSender},
     time::{Duration, Instant},
 };
 
-use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
-use anyhow::Result;
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
 
 use super::{
-    lanes::{Lane, Lanes, Released},
+    lanes::{Lane, Lanes},
     messages::{Deliver, Guard, Sample, Sampled, Signal},
     run::Run,
+    sink_thread::{self, News, Page},
     supervisor::Update,
     threads::{self, Stride},
 };
 use crate::{
-    Origin, Output,
+    Output,
     envelope::{Envelope, Fault},
-    graph::{
-        erased::{AnySink, OpenSink},
-        topology::Seat,
-    },
+    graph::{erased::OpenSink, topology::Seat},
     ids::{NodeId, StreamId},
     latency::LatencyMeter,
-    membership::{Hosting, StreamInfo},
+    membership::Hosting,
     observation::{ActorKind, ActorReport, Detail, SinkCounts},
-    protocol::{Failure, FailureKind, Note, Response, ToSource},
+    protocol::{Failure, Note, Response, ToSource},
 };
 
 /// The path's latency is the median of this many samples, so that one straggler does not stretch
@@ -63,24 +56,6 @@ struct LaneState {
     /// Whether an envelope has come. What a late watcher missed before that was not dropped.
     begun: bool,
     latencies: VecDeque<Duration>,
-}
-
-/// A run of one stream's tuples.
-struct Page(Arc<StreamInfo>, Vec<Released>);
-
-#[derive(Default)]
-struct Tally {
-    delivered: u64,
-    dropped: u64,
-    failed: u64,
-}
-
-#[derive(Message)]
-#[rtype(result = "()")]
-enum News {
-    Opened,
-    Wrote { reached: Vec<(StreamId, u64)>, tally: Tally, tuples: usize, took: Duration },
-    Closed(Option<Failure>),
 }
 
 impl SinkActor {
@@ -152,12 +127,10 @@ impl Actor for SinkActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let Some((open, output)) = self.opening.take() else { return };
-        let (actor, (thread, inbox)) = (ctx.address(), mpsc::sync_channel(1));
-        let serve = move || {
-            let failure = threads::guarded(|| serve(open(&output)?, inbox, &actor)).err();
-            actor.do_send(News::Closed(failure.map(|error| explain(&error, &output))));
-        };
-        match threads::spawn(&self.run.topology.node(self.node).name, serve) {
+        let (actor, (thread, inbox)) = (ctx.address().recipient(), mpsc::sync_channel(1));
+        match threads::spawn(&self.run.topology.node(self.node).name, move || {
+            sink_thread::run(&open, &output, inbox, &actor)
+        }) {
             Ok(()) => self.thread = Some(thread),
             Err(error) => self.run.update(Update::Broke(self.node, Failure::of(&error))),
         }
@@ -257,51 +230,5 @@ impl Handler<Sample> for SinkActor {
     fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
         let counts = SinkCounts { latency: self.meter.overall(), recent_latency: self.meter.recent(), ..self.counts };
         Sampled(ActorReport { mailbox: self.lanes.depth(), detail: Detail::Sink(counts), ..self.report.clone() })
-    }
-}
-
-fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &Addr<SinkActor>) -> Result<()> {
-    actor.do_send(News::Opened);
-    for pages in inbox {
-        let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
-        for Page(stream, released) in pages {
-            for tuple in released.iter().filter(|tuple| tuple.seq >= stream.write_from) {
-                write(&mut *sink, Origin { source: &stream.name, seq: tuple.seq }, &tuple.parts, &mut tally)?;
-            }
-            tuples += released.len();
-            reached.extend(released.last().map(|last| (stream.id, last.seq + 1)));
-        }
-        sink.flush()?;
-        actor.do_send(News::Wrote { reached, tally, tuples, took: started.elapsed() });
-    }
-    sink.finish()
-}
-
-fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], tally: &mut Tally) -> Result<()> {
-    let mut fault = Fault::worst(parts).cloned();
-    for part in parts {
-        if let Err(error) = sink.write(origin, &part.payload)? {
-            fault = Some(Fault::failed(&format!("{error:#}")));
-        }
-    }
-    match fault {
-        Some(Fault::Failed(error)) => {
-            tally.failed += 1;
-            sink.failed(origin, &error)?;
-        }
-        Some(Fault::Dropped) => tally.dropped += 1,
-        None => tally.delivered += u64::from(!parts[0].end),
-    }
-    Ok(())
-}
-
-fn explain(error: &anyhow::Error, output: &Output) -> Failure {
-    let place = output.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
-    match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
-        Some(error) if error.kind() == io::ErrorKind::BrokenPipe && output.path.is_none() => {
-            Failure { message: "stdout was closed".into(), kind: FailureKind::StdoutClosed }
-        }
-        Some(error) => Failure::new(format!("cannot write to {place}: {error}")),
-        None => Failure::of(error),
     }
 }

@@ -2,17 +2,13 @@
 //! output until the sinks have confirmed it, and answers a duplicate with that output.
 
 use std::{
-    collections::{VecDeque, hash_map::Entry},
+    collections::VecDeque,
     rc::Rc,
-    sync::{
-        Arc,
-        mpsc::{self, SyncSender},
-    },
-    time::{Duration, Instant},
+    sync::mpsc::{self, SyncSender},
+    time::Instant,
 };
 
-use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
-use anyhow::Result;
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -20,27 +16,19 @@ use super::{
     lanes::{Lane, Lanes},
     messages::{Deliver, Guard, Sample, Sampled, Signal},
     run::Run,
+    stage_thread::{News, StageThread, Step},
     supervisor::Update,
-    threads::{self, Stride},
+    threads::{self, FINISH_WITHIN, Stride},
 };
 use crate::{
-    Broken, Fatal, Origin, Setup,
     envelope::{Envelope, Fault},
-    graph::{
-        Interrupter,
-        erased::{AnyStage, BuildStage},
-        payload::Payload,
-        topology::Seat,
-    },
+    graph::{Interrupter, erased::BuildStage, payload::Payload, topology::Seat},
     ids::{Key, NodeId, StreamId},
-    membership::{Hosting, StreamInfo},
+    membership::Hosting,
     observation::{ActorKind, ActorReport},
     ordering::{Arrival, Side, ZipStep, zip_step},
     protocol::Response,
 };
-
-/// How long `Unit::finish` may take at the end of a run.
-const FINISH_WITHIN: Duration = Duration::from_secs(5);
 
 type Outputs = VecDeque<Envelope>;
 
@@ -57,23 +45,6 @@ pub(super) struct StageActor {
     stride: Stride,
     stopping: Option<Guard>,
     report: ActorReport,
-}
-
-/// One call of the stage. `output` has all but its payload.
-struct Step {
-    stream: Arc<StreamInfo>,
-    sides: [SmallVec<[Payload; 1]>; 2],
-    output: Envelope,
-}
-
-#[derive(Message)]
-#[rtype(result = "()")]
-enum News {
-    Built(Option<StreamId>, Option<Interrupter>),
-    CannotBuild(String),
-    Applied { outputs: Vec<Envelope>, took: Duration, breaks: u32 },
-    Fatal(String),
-    Finished,
 }
 
 impl StageActor {
@@ -108,8 +79,12 @@ impl StageActor {
         }
         if self.thread.is_none() {
             let per_source = self.seat == Seat::WithSource;
-            let worker =
-                StageThread { build: self.build.clone(), setup: self.run.setup(), per_source, actor: ctx.address() };
+            let worker = StageThread {
+                build: self.build.clone(),
+                setup: self.run.setup(),
+                per_source,
+                actor: ctx.address().recipient(),
+            };
             let (thread, inbox) = mpsc::sync_channel(1);
             match threads::spawn(&self.run.topology.node(self.node).name, move || worker.serve(inbox)) {
                 Ok(()) => self.thread = Some(thread),
@@ -267,59 +242,5 @@ impl Handler<Sample> for StageActor {
 
     fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
         Sampled(ActorReport { mailbox: self.lanes.depth(), ..self.report.clone() })
-    }
-}
-
-struct StageThread {
-    build: BuildStage,
-    setup: Setup,
-    per_source: bool,
-    actor: Addr<StageActor>,
-}
-
-type Instances = FxHashMap<Option<StreamId>, Box<dyn AnyStage>>;
-
-impl StageThread {
-    fn serve(self, inbox: mpsc::Receiver<Vec<Step>>) {
-        let mut instances = Instances::default();
-        let served = inbox.into_iter().try_for_each(|steps| self.apply(&mut instances, steps));
-        let finish = |mut instance: Box<dyn AnyStage>| threads::guarded(move || instance.finish());
-        let finished =
-            || instances.into_values().try_for_each(finish).map_err(|error| News::Fatal(format!("{error:#}")));
-        if let Err(news) = served.and_then(|()| finished()) {
-            self.actor.do_send(news);
-        }
-        self.actor.do_send(News::Finished);
-    }
-
-    fn apply(&self, instances: &mut Instances, steps: Vec<Step>) -> Result<(), News> {
-        let (started, mut outputs, mut breaks) = (Instant::now(), Vec::with_capacity(steps.len()), 0);
-        for Step { stream, sides: [left, right], mut output } in steps {
-            let key = self.per_source.then_some(stream.id);
-            let instance = match instances.entry(key) {
-                Entry::Occupied(instance) => instance.into_mut(),
-                Entry::Vacant(place) => {
-                    let built = threads::guarded(|| (self.build)(&self.setup));
-                    let instance = built.map_err(|error| News::CannotBuild(format!("{error:#}")))?;
-                    self.actor.do_send(News::Built(key, instance.interrupter()));
-                    place.insert(instance)
-                }
-            };
-            let origin = Origin { source: &stream.name, seq: output.key.seq };
-            match threads::guarded(|| instance.apply(origin, &left, &right, output.end)) {
-                Ok(payload) => output.payload = payload,
-                Err(error) if error.is::<Fatal>() => return Err(News::Fatal(format!("{error:#}"))),
-                Err(error) => {
-                    if error.is::<Broken>() {
-                        instances.remove(&key);
-                        breaks += 1;
-                    }
-                    output.fault = Some(Fault::failed(&format!("{error:#}")));
-                }
-            }
-            outputs.push(output);
-        }
-        self.actor.do_send(News::Applied { outputs, took: started.elapsed(), breaks });
-        Ok(())
     }
 }

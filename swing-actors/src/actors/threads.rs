@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 
 use crate::Broken;
 
+/// How long `Unit::finish` may take at the end of a run.
+pub(super) const FINISH_WITHIN: Duration = Duration::from_secs(5);
 /// An ordered thread reports back about this often, so that what follows it flows evenly.
 const STRIDE_TIME: Duration = Duration::from_millis(4);
 const LONGEST_STRIDE: usize = 4096;

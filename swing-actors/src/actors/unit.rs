@@ -17,6 +17,7 @@ use super::{
     messages::{Deliver, Guard, Reply, Sample, Sampled, Signal, Wake},
     run::Run,
     supervisor::Update,
+    threads::FINISH_WITHIN,
 };
 use crate::{
     Fatal, Setup,
@@ -40,8 +41,6 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 const RETRY_SETUP: Duration = Duration::from_secs(5);
 /// Hung threads cannot be killed, so only this many are left behind.
 const MAX_HUNG_THREADS: usize = 32;
-/// How long `Unit::finish` may take at the end of a run.
-const FINISH_WITHIN: Duration = Duration::from_secs(5);
 /// Work that is still going on at the end is a copy that lost its race, and is not waited for long.
 const LOSERS_GRACE: Duration = Duration::from_millis(200);
 

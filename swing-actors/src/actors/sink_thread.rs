@@ -1,0 +1,90 @@
+//! The thread on which a sink writes.
+
+use std::{
+    io,
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use actix::{Message, Recipient};
+use anyhow::Result;
+
+use super::{lanes::Released, threads};
+use crate::{
+    Origin, Output,
+    envelope::{Envelope, Fault},
+    graph::erased::{AnySink, OpenSink},
+    ids::StreamId,
+    membership::StreamInfo,
+    protocol::{Failure, FailureKind},
+};
+
+/// A run of one stream's tuples.
+pub(super) struct Page(pub Arc<StreamInfo>, pub Vec<Released>);
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub delivered: u64,
+    pub dropped: u64,
+    pub failed: u64,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) enum News {
+    Opened,
+    Wrote { reached: Vec<(StreamId, u64)>, tally: Tally, tuples: usize, took: Duration },
+    Closed(Option<Failure>),
+}
+
+/// Opens the sink and writes pages until their sender is dropped.
+pub(super) fn run(open: &OpenSink, output: &Output, inbox: mpsc::Receiver<Vec<Page>>, actor: &Recipient<News>) {
+    let failure = threads::guarded(|| serve(open(output)?, inbox, actor)).err();
+    actor.do_send(News::Closed(failure.map(|error| explain(&error, output))));
+}
+
+fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &Recipient<News>) -> Result<()> {
+    actor.do_send(News::Opened);
+    for pages in inbox {
+        let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
+        for Page(stream, released) in pages {
+            for tuple in released.iter().filter(|tuple| tuple.seq >= stream.write_from) {
+                write(&mut *sink, Origin { source: &stream.name, seq: tuple.seq }, &tuple.parts, &mut tally)?;
+            }
+            tuples += released.len();
+            reached.extend(released.last().map(|last| (stream.id, last.seq + 1)));
+        }
+        sink.flush()?;
+        actor.do_send(News::Wrote { reached, tally, tuples, took: started.elapsed() });
+    }
+    sink.finish()
+}
+
+fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], tally: &mut Tally) -> Result<()> {
+    let mut fault = Fault::worst(parts).cloned();
+    for part in parts {
+        if let Err(error) = sink.write(origin, &part.payload)? {
+            fault = Some(Fault::failed(&format!("{error:#}")));
+        }
+    }
+    match fault {
+        Some(Fault::Failed(error)) => {
+            tally.failed += 1;
+            sink.failed(origin, &error)?;
+        }
+        Some(Fault::Dropped) => tally.dropped += 1,
+        None => tally.delivered += u64::from(!parts[0].end),
+    }
+    Ok(())
+}
+
+fn explain(error: &anyhow::Error, output: &Output) -> Failure {
+    let place = output.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
+    match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe && output.path.is_none() => {
+            Failure { message: "stdout was closed".into(), kind: FailureKind::StdoutClosed }
+        }
+        Some(error) => Failure::new(format!("cannot write to {place}: {error}")),
+        None => Failure::of(error),
+    }
+}
