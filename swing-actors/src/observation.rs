@@ -215,8 +215,6 @@ pub enum Detail {
         rate: Option<f64>,
         /// Whether the swarm is slowing it down.
         held_back: bool,
-        /// The tuples that it has sent again.
-        replayed: u64,
     },
     /// A router's.
     Router {

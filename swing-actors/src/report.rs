@@ -140,12 +140,11 @@ impl Ledger {
         let (mut emitted, mut retries) = (0, 0);
         for actor in self.actors() {
             match &actor.detail {
-                Detail::Source { replayed, .. } => {
+                Detail::Source { .. } => {
                     let ends = actor.node.filter(known).zip(sink.filter(known));
                     if ends.is_none_or(|(source, sink)| topology.paths(source, sink) > 0) {
                         emitted += actor.tuples_out;
                     }
-                    retries += replayed;
                 }
                 Detail::Router { retried, .. } => retries += retried,
                 _ => {}

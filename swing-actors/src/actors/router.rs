@@ -187,6 +187,7 @@ impl Handler<Forward> for RouterActor {
                 let ticket =
                     Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
                 envelope.queued_at = now;
+                self.retried += u64::from(replay.is_some() && !self.router.holds(key));
                 self.router.push(now, ticket, envelope);
             }
         }

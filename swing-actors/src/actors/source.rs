@@ -30,6 +30,8 @@ use crate::{
 
 /// How long a stopped source has to let go of its input. One that is blocked on stdin never does.
 const CLOSE_WITHIN: Duration = Duration::from_millis(300);
+/// How many of the oldest tuples a stall alone casts doubt on.
+const DOUBTED_AT_A_STALL: u64 = 2;
 
 pub(super) struct SourceActor {
     run: Rc<Run>,
@@ -45,9 +47,8 @@ pub(super) struct SourceActor {
     end_marked: bool,
     plan: Rc<Plan>,
     sinks: Vec<SinkId>,
-    /// The tuples below this were on their way during a failure.
+    /// The tuples below this may have been lost, and are replayed unless the sinks have them.
     doubtful_below: u64,
-    replayed: u64,
     stopping: Option<Guard>,
     alarm: Alarm,
     report: ActorReport,
@@ -77,7 +78,6 @@ impl SourceActor {
             plan: run.plan(),
             sinks: Vec::new(),
             doubtful_below: 0,
-            replayed: 0,
             stopping: None,
             alarm: Alarm::default(),
             report: ActorReport::new(ActorKind::Source, Some(node)),
@@ -110,7 +110,7 @@ impl SourceActor {
         }
         self.count_sinks(now);
         if old.members.iter().any(|member| plan.member(member.id).is_none()) {
-            self.ask_sinks(Cause::Loss);
+            self.doubt_all(Cause::Loss);
         }
     }
 
@@ -130,25 +130,30 @@ impl SourceActor {
         self.sinks =
             seats.flat_map(|(sink, devices)| devices.into_iter().filter(counts).map(move |d| (d, sink))).collect();
         if self.window.as_mut().is_some_and(|window| window.set_sinks(now, &self.sinks)) {
-            self.ask_sinks(Cause::Gap);
+            self.doubt_all(Cause::Gap);
         }
     }
 
-    fn ask_sinks(&mut self, cause: Cause) {
-        let Some(window) = self.window.as_ref().filter(|window| window.floor() < window.next_seq()) else { return };
-        self.doubtful_below = window.next_seq();
+    fn doubt_all(&mut self, cause: Cause) {
+        self.doubtful_below = self.window.as_ref().map_or(0, Window::next_seq);
+        self.ask_sinks(cause);
+    }
+
+    fn ask_sinks(&self, cause: Cause) {
+        if self.window.as_ref().is_none_or(|window| self.doubtful_below <= window.floor()) {
+            return;
+        }
         for &(device, sink) in &self.sinks {
             self.run.post(device, Note::Ask { stream: self.stream.id, sink, cause });
         }
     }
 
-    fn replay(&mut self, received: &[std::ops::Range<u64>], cause: Cause) {
+    fn replay(&self, received: &[std::ops::Range<u64>], cause: Cause) {
         let missing = self.window.iter().flat_map(|window| window.missing(received));
         let doubtful = missing.take_while(|(seq, _)| *seq < self.doubtful_below);
         // The time since the stamp was lost to the failure, and says nothing of the path.
         let again: Vec<_> =
             doubtful.map(|(_, kept)| Envelope { waited: kept.born.elapsed(), ..kept.clone() }).collect();
-        self.replayed += again.len() as u64;
         self.run.emit(self.stream.source, again, Some(cause));
     }
 
@@ -193,18 +198,17 @@ impl SourceActor {
             hubs.for_each(|hub| self.run.post(hub.id, Note::Mark(mark)));
         }
         self.intake.set_room(window.room());
-        // Impure units run a tuple again only after a failure.
-        let stalled = window.stalled(now) && (self.run.topology.all_pure() || window.floor() < self.doubtful_below);
+        let stalled = window.stalled(now);
+        // With no failure seen, the oldest tuples are most likely just slow. Only pure units get a copy.
+        if stalled && self.run.topology.all_pure() {
+            self.doubtful_below = self.doubtful_below.max(window.floor() + DOUBTED_AT_A_STALL);
+        }
         self.alarm.set(ctx, now, window.next_wake());
         if window.is_finished() {
             self.stream.state = StreamState::Finished(self.closed.clone().flatten());
             self.run.update(Update::Stream(self.stream.clone()));
         } else if stalled {
-            let doubtful_below = self.doubtful_below;
             self.ask_sinks(Cause::Gap);
-            if !self.run.topology.all_pure() {
-                self.doubtful_below = doubtful_below;
-            }
         }
     }
 }
@@ -259,7 +263,7 @@ impl Handler<Signal> for SourceActor {
             Signal::Peer(device, state) if self.plan.member(device).is_some() => {
                 self.count_sinks(now);
                 if state != PeerState::Up {
-                    self.ask_sinks(Cause::Loss);
+                    self.doubt_all(Cause::Loss);
                 }
             }
             Signal::FromSink(device, stream, note) if stream == self.stream.id => match (note, &mut self.window) {
@@ -302,7 +306,6 @@ impl Handler<Sample> for SourceActor {
             live: self.stream.live,
             rate: self.run.host.config.rate,
             held_back: !self.end_marked && self.window.as_ref().is_some_and(Window::is_nearly_full),
-            replayed: self.replayed,
         };
         Sampled(ActorReport {
             mailbox: kept,

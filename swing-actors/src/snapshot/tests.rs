@@ -50,7 +50,7 @@ fn observe(second: u64, dropping: u64) -> Observation {
         processing: Duration::from_millis(service),
     });
     let name = "cam".into();
-    let source = Detail::Source { stream: StreamId(1), name, live: true, rate: None, held_back: false, replayed: 0 };
+    let source = Detail::Source { stream: StreamId(1), name, live: true, rate: None, held_back: false };
     let counts = SinkCounts { delivered: 24 * second, dropped: dropping * second, ..SinkCounts::default() };
     let actors = vec![
         actor(ActorKind::Source, 0, 24 + dropping, source),

@@ -43,9 +43,8 @@ impl Totals {
     fn with(mut self, reports: &Reports) -> Self {
         for actor in reports.latest().iter().flat_map(|report| &report.actors) {
             match actor.detail {
-                Detail::Source { replayed, .. } => {
+                Detail::Source { .. } => {
                     self.emitted = self.emitted.saturating_add(actor.tuples_out);
-                    self.retried = self.retried.saturating_add(replayed);
                 }
                 Detail::Router { retried, .. } => self.retried = self.retried.saturating_add(retried),
                 Detail::Sink(_) | Detail::None => {}
