@@ -34,6 +34,8 @@ mod shortfall;
 mod slots;
 pub mod snapshot;
 pub mod testing;
+pub mod table;
+pub mod tasking;
 mod text;
 
 pub use anyhow::{Error, Result};

@@ -1,0 +1,131 @@
+//! `frontier` beside the other planners, as Markdown tables.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use swing_actors::tasking::frontier::{self, Message};
+use swing_actors::tasking::{Algorithm, Coverage, Planner, Simulator, Ticks, Tree};
+
+use super::Sample;
+use super::generate::{Family, Shape};
+
+/// The paper's largest trees.
+pub(super) const NODES: usize = 200;
+/// The size at which plans are compared with the optimum.
+const SMALL_NODES: usize = 25;
+
+pub(super) fn tenths(count: u8) -> Coverage {
+    Coverage::new(f64::from(count) / 10.0).expect("there are at most ten tenths")
+}
+
+/// The latency of each tree's plan, with the tree's seed as the planner's.
+pub(super) fn latencies(planner: Planner, trees: &[(u64, Tree)]) -> Result<Vec<Ticks>> {
+    trees.iter().map(|(seed, tree)| Ok(Planner { seed: *seed, ..planner }.plan(tree)?.latency)).collect()
+}
+
+pub(super) fn mean(latencies: &[Ticks]) -> f64 {
+    latencies.iter().sum::<Ticks>() as f64 / latencies.len() as f64
+}
+
+/// One planner on one sample of trees.
+struct Sweep {
+    /// The mean latency at each coverage from 0.1 to 0.9.
+    means: Vec<f64>,
+    time_per_plan: Duration,
+}
+
+/// The planners take turns, so that a busy machine slows them alike.
+fn sweep<const N: usize>(algorithms: [Algorithm; N], trees: &[(u64, Tree)]) -> Result<[Sweep; N]> {
+    let mut sweeps = algorithms.map(|_| Sweep { means: Vec::new(), time_per_plan: Duration::ZERO });
+    for tenth in 1..=9 {
+        for (algorithm, sweep) in algorithms.into_iter().zip(&mut sweeps) {
+            let start = Instant::now();
+            sweep.means.push(mean(&latencies(Planner::new(algorithm, tenths(tenth)), trees)?));
+            sweep.time_per_plan += start.elapsed() / (9 * trees.len() as u32);
+        }
+    }
+    Ok(sweeps)
+}
+
+/// The least and the greatest of the ratios of `ours` to `theirs`.
+fn ratios(ours: &[f64], theirs: &[f64]) -> String {
+    let ratios = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs);
+    format!("{:.3}-{:.3}", ratios.clone().fold(f64::MAX, f64::min), ratios.fold(0.0, f64::max))
+}
+
+/// No plan beats the time that one unit needs from the farthest node, with no other in its way.
+fn floor(tree: &Tree) -> Ticks {
+    let mut distance = vec![0; tree.nodes().len()];
+    for &index in tree.post_order().iter().rev() {
+        let node = tree.nodes()[index];
+        distance[index] = node.parent.map_or(node.costs.compute, |parent| distance[parent] + node.costs.transmit);
+    }
+    distance.into_iter().max().unwrap_or(0)
+}
+
+pub(super) fn run(sample: Sample) -> Result<()> {
+    compare(sample)?;
+    scale(sample.seed.into())
+}
+
+fn compare(sample: Sample) -> Result<()> {
+    use Algorithm::{Exhaustive, Frontier, Genetic, Random};
+    println!("Frontier's mean latency as a share of another's: the range over coverages.\n");
+    println!(
+        "| Trees | Costs | of genetic, 0.1-0.9 | of random, 0.1-0.3 | farthest node alone, of random \
+         | of exhaustive, {SMALL_NODES} nodes | frontier ms | genetic ms |\n|---|---|---|---|---|---|---|---|"
+    );
+    for (unequal, costs) in [(false, "equal"), (true, "unequal")] {
+        let mut totals = [[0.0; 9]; 3];
+        for family in Family::of_the_paper(unequal) {
+            let trees = sample.of(family, NODES)?;
+            let sweeps = sweep([Frontier, Genetic, Random], &trees)?;
+            for (totals, sweep) in totals.iter_mut().zip(&sweeps) {
+                totals.iter_mut().zip(&sweep.means).for_each(|(total, mean)| *total += mean);
+            }
+            let [frontier, genetic, random] = sweeps;
+            let floor = mean(&trees.iter().map(|(_, tree)| floor(tree)).collect::<Vec<_>>());
+            let [small, optimum] = sweep([Frontier, Exhaustive], &sample.of(family, SMALL_NODES)?)?;
+            println!(
+                "| {family} | {costs} | {} | {} | {} | {} | {:.1} | {:.0} |",
+                ratios(&frontier.means, &genetic.means),
+                ratios(&frontier.means, &random.means[..3]),
+                ratios(&[floor; 3], &random.means),
+                ratios(&small.means, &optimum.means),
+                frontier.time_per_plan.as_secs_f64() * 1e3,
+                genetic.time_per_plan.as_secs_f64() * 1e3,
+            );
+        }
+        let [frontier, genetic, random] = totals;
+        println!(
+            "| All four | {costs} | {} | {} | | | | |",
+            ratios(&frontier, &genetic),
+            ratios(&frontier, &random[..3])
+        );
+    }
+    Ok(())
+}
+
+fn scale(seed: u64) -> Result<()> {
+    println!("\nFrontier at coverage 0.3 with unequal costs. Sizes are of MessagePack.\n");
+    println!("| Tree | Nodes | ms | Latency, of random's | Mean bytes up | Most bytes up | Most bytes down |");
+    println!("|---|---|---|---|---|---|---|");
+    for shape in [Shape::Short, Shape::Tall, Shape::Chain] {
+        for size in [NODES, 2_000, 20_000] {
+            let tree = Family { shape, children: 3, unequal: true }.tree(size, seed)?;
+            let start = Instant::now();
+            let tasked = frontier::plan(&tree, tenths(3), |_| {});
+            let ms = start.elapsed().as_secs_f64() * 1e3;
+            let (mut up, mut down) = (Vec::new(), Vec::new());
+            frontier::plan(&tree, tenths(3), |message| {
+                let sizes = if let Message::Up(_) = message { &mut up } else { &mut down };
+                sizes.extend(rmp_serde::to_vec(&message).map(|bytes| bytes.len() as u64));
+            });
+            let random = Planner { seed, ..Planner::new(Algorithm::Random, tenths(3)) }.plan(&tree)?.latency;
+            let share = Simulator::new(&tree).latency(&tasked) as f64 / random as f64;
+            let [most_up, most_down] = [&up, &down].map(|sizes| sizes.iter().copied().max().unwrap_or(0));
+            println!("| {shape:?} | {size} | {ms:.0} | {share:.2} | {:.0} | {most_up} | {most_down} |", mean(&up));
+        }
+    }
+    Ok(())
+}
