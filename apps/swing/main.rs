@@ -12,5 +12,7 @@ fn main() -> ExitCode {
     });
     #[cfg(feature = "lab")]
     let console = console.command("bench", "Measures the speed of Swing itself on this device", swing_lab::bench::run);
+    #[cfg(feature = "lab")]
+    let console = console.command("plan", "Plans which nodes of a routing tree aggregate", swing_lab::plan::run);
     console.main()
 }

@@ -33,9 +33,9 @@ pub mod routing;
 mod shortfall;
 mod slots;
 pub mod snapshot;
-pub mod testing;
 pub mod table;
 pub mod tasking;
+pub mod testing;
 mod text;
 
 pub use anyhow::{Error, Result};
