@@ -3,7 +3,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+#[cfg(feature = "dashboard")]
+mod dashboard;
+mod doctor;
+#[cfg(feature = "dashboard")]
+mod energy;
 mod face;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;
+#[cfg(feature = "dashboard")]
+mod views;

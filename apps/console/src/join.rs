@@ -15,7 +15,7 @@ use swing_actors::{
 use crate::{
     Console, cli, code,
     graph_file::GraphFile,
-    known_masters, outputs,
+    http, known_masters, outputs,
     session::{DeviceArgs, Happening, Plan, Session, StreamArgs},
     settings, terminal,
 };
@@ -73,6 +73,7 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
     }
     let greeting = format!("{} is looking for a master, with {} slots", plan.config.name, plan.config.slots);
     let session = Session::start(plan)?;
+    let _served = http::serve(args.device.http, &session.device, None)?;
     terminal::say(greeting.replace(" 1 slots", " 1 slot"));
     serve(&session, &mut membership, &args.peers)
 }

@@ -14,7 +14,11 @@
 
 mod cli;
 mod code;
+#[cfg(feature = "dashboard")]
+mod dashboard;
+mod doctor;
 mod graph_file;
+mod http;
 mod join;
 mod known_masters;
 mod logging;
@@ -28,9 +32,12 @@ mod session;
 mod settings;
 mod signals;
 mod spelling;
+mod status;
 mod summary;
 pub mod terminal;
 mod toml_file;
+#[cfg(feature = "dashboard")]
+mod top;
 
 use std::{
     process::{ExitCode, Termination},
@@ -43,6 +50,7 @@ pub use swing_actors::{self, *};
 
 use crate::cli::Subcommand;
 pub use crate::{
+    doctor::Finding,
     graph_file::{NoOptions, Part},
     signals::on_interrupt,
 };
@@ -57,6 +65,7 @@ pub struct Console {
     apps: Vec<Arc<dyn AnyApp>>,
     parts: Vec<Part>,
     commands: Vec<Subcommand>,
+    checks: Vec<Box<dyn Fn() -> Vec<Finding>>>,
 }
 
 impl Console {
@@ -71,10 +80,17 @@ impl Console {
                 run::map,
             ),
             Subcommand::new("code", "Prints this device's swarm code", |_, args| code::run(args)),
+            Subcommand::new("status", "Prints the swarm's devices, actors and metrics", |_, args| status::run(args)),
+            #[cfg(feature = "dashboard")]
+            Subcommand::new("top", "Shows the swarm live, in this terminal", |_, args| top::run(args)),
+            Subcommand::new("doctor", "Checks this device, and gives the fix for what is wrong", doctor::run),
+            Subcommand::new("power", "Measures this device's power by its battery's drain", |_, args| {
+                energy::MeasurePower::run(&args)
+            }),
             Subcommand::new("check", "Names the mistakes in a graph file", graph_file::check),
             Subcommand::new("completions", "Prints a shell's completion script", cli::completions),
         ];
-        Self { apps: Vec::new(), parts: graph_file::built_in_parts(), commands }
+        Self { apps: Vec::new(), parts: graph_file::built_in_parts(), commands, checks: Vec::new() }
     }
 
     /// Adds an app, which this program can then run as a master and serve as a worker.
@@ -98,6 +114,12 @@ impl Console {
         run: impl Fn(A) -> Result<T> + 'static,
     ) -> Self {
         self.commands.push(Subcommand::new(name, about, move |_, args| run(args)));
+        self
+    }
+
+    /// Adds a check to `doctor`, for something that an app needs.
+    pub fn doctor(mut self, check: impl Fn() -> Vec<Finding> + 'static) -> Self {
+        self.checks.push(Box::new(check));
         self
     }
 

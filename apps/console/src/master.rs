@@ -18,7 +18,7 @@ use swing_actors::{
 };
 
 use crate::{
-    Console, cli, code, outputs, resume,
+    Console, cli, code, http, outputs, resume,
     session::{DeviceArgs, Happening, Plan, Session, StreamArgs},
     summary::{self, Bar},
     terminal,
@@ -129,6 +129,7 @@ pub(crate) fn lead(
     plan.offers.set_alone(args.min_workers == 0);
 
     let session = Session::start(plan)?;
+    let _served = http::serve(device.http, &session.device, join_command(&session, &code))?;
     announce(&session, &code);
     session.run(job)?;
     let outcome = follow(&session, bar);
@@ -136,12 +137,17 @@ pub(crate) fn lead(
     conclude(outcome?, args.report)
 }
 
+fn join_command(session: &Session, code: &Code) -> Option<String> {
+    let best = *session.device.addresses().first()?;
+    Some(format!("{} join {} --peer {best}", cli::program_name(), code.reveal()))
+}
+
 fn announce(session: &Session, code: &Code) {
+    let Some(command) = join_command(session, code) else { return };
+    let mut text = format!("To add a device, run on it:\n  {command}");
     let addresses = session.device.addresses();
-    let Some((best, others)) = addresses.split_first() else { return };
-    let mut text =
-        format!("To add a device, run on it:\n  {} join {} --peer {best}", cli::program_name(), code.reveal());
-    let others: Vec<_> = others.iter().filter(|other| !other.ip().is_loopback()).map(ToString::to_string).collect();
+    let others: Vec<_> =
+        addresses.iter().skip(1).filter(|other| !other.ip().is_loopback()).map(ToString::to_string).collect();
     if !others.is_empty() {
         text += &format!("\nOn its other networks, this master is at {}", others.join(", "));
     }

@@ -21,6 +21,7 @@ use swing_actors::{
 use crate::{
     Console,
     graph_file::GraphApp,
+    http::Http,
     map::MapApp,
     program::{Offers, Program},
     signals, terminal,
@@ -67,6 +68,9 @@ pub(crate) struct DeviceArgs {
     /// Neither announce nor look for masters by mDNS
     #[arg(long)]
     pub no_mdns: bool,
+    /// Where to serve the dashboard and /metrics, or `off` [default: 127.0.0.1:7480, or the next free port]
+    #[arg(long, value_name = "IP:PORT")]
+    pub http: Option<Http>,
     #[command(flatten)]
     pub energy: EnergyConfig,
 }

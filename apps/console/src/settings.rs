@@ -8,6 +8,7 @@ use swing_actors::energy::PowerProfile;
 use toml::Spanned;
 
 use crate::{
+    http::Http,
     join::JoinArgs,
     program::Program,
     session::MAX_SLOTS,
@@ -22,6 +23,7 @@ struct Settings {
     masters: Option<Spanned<Names>>,
     listen: Option<SocketAddr>,
     mdns: Option<bool>,
+    http: Option<Http>,
     #[serde(default)]
     graphs: Names,
     #[serde(default)]
@@ -57,6 +59,7 @@ pub(crate) fn apply(path: &Path, args: &mut JoinArgs) -> Result<()> {
     device.name = device.name.take().or(settings.name).filter(|name| !name.is_empty());
     device.slots = device.slots.or(settings.slots.map(Spanned::into_inner));
     device.listen = device.listen.or(settings.listen);
+    device.http = device.http.or(settings.http);
     device.no_mdns |= settings.mdns == Some(false);
     let energy = &mut device.energy;
     energy.min_battery = energy.min_battery.or(settings.min_battery.map(Spanned::into_inner));

@@ -4,7 +4,7 @@ use std::{fmt::Write, path::Path};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use swing_actors::{Progress, Report, printable};
+use swing_actors::{Progress, Report, printable, snapshot::words::number};
 
 use crate::terminal;
 
@@ -53,6 +53,9 @@ pub(crate) fn describe(report: &Report) -> String {
             "\nlatency: mean {:.1} ms, p99 {:.1} ms, max {:.1} ms",
             latency.mean, latency.p99, latency.max
         );
+    }
+    if let Some((watts, per_watt)) = report.estimated_watts.zip(report.estimated_rate_per_watt) {
+        let _ = write!(text, "\npower, an estimate: {} W, or {} a second per watt", number(watts), number(per_watt));
     }
     let total = report.devices.iter().map(|device| device.processed).sum::<u64>().max(1);
     let name_width = report.devices.iter().map(|device| device.name.chars().count()).max().unwrap_or(0);

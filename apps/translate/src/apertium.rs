@@ -40,6 +40,11 @@ impl Translator {
     pub fn new(setup: &Setup) -> Result<Self> {
         Ok(Self(setup.shared(|| Ok(Mutex::new(Some(Pipeline::start()?))))?))
     }
+
+    /// Translates one sentence on a pipeline of its own, to show that Apertium works here.
+    pub fn try_out(english: &str) -> Result<String> {
+        Pipeline::start()?.translate(english)
+    }
 }
 
 impl Unit for Translator {

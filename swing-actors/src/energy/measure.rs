@@ -21,7 +21,7 @@ const CELL_VOLTS: f32 = 3.85;
 /// The time that iperf gets to connect and to report, beyond its sending.
 const IPERF_GRACE: Duration = Duration::from_secs(30);
 
-/// Measure this device's power profile from its battery's drain, and keep it for later runs
+/// The command that measures this device's power profile, and keeps it for later runs.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Unplug the device, close other apps and leave it alone until the end.\n\n\
     Examples:\n  swing power\n  swing power --capacity 4500mAh --iperf 192.168.1.20")]

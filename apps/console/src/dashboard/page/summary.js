@@ -1,0 +1,33 @@
+// Whether the swarm keeps up, in a sentence and six figures.
+
+import { byId, html, keepChildren, setText } from "./dom.js";
+import { count, millis, number, rate, sentence } from "./format.js";
+
+const TONES = { keeping_up: "good", flat_out: "good", finishing: "calm", waiting: "warn", behind: "warn", failing: "bad" };
+
+function figures({ run, devices }) {
+  const latency = run.recent_latency_ms ?? run.latency_ms;
+  const working = devices.filter(({ state, rate }) => state === "working" || rate > 0).length;
+  const lossTone = run.failed > 0 ? "bad" : run.dropped > 0 && run.pace === "behind" ? "warn" : "";
+  const wanted = run.target_rate ? `target ${rate(run, run.target_rate)}` : `input ${rate(run, run.input_rate)}`;
+  return [
+    ["Throughput", rate(run, run.throughput), wanted, run.pace === "behind" ? "warn" : ""],
+    ["Latency", run.delivered > 0 ? millis(latency.p50) : "–", `p95 ${millis(latency.p95)} · p99 ${millis(latency.p99)}`],
+    ["Devices at work", `${working} of ${devices.length}`, `routed by ${run.policy}`],
+    ["Delivered", count(run.delivered), `${count(run.reorder_depth)} waiting to be reordered`],
+    ["Dropped", count(run.dropped), `${count(run.failed)} failed · ${count(run.retried)} retried`, lossTone],
+    ["Estimated power", `${number(run.estimated_watts)} W`, `${rate(run, run.estimated_rate_per_watt)} per watt`],
+  ];
+}
+
+export function drawSummary(swarm) {
+  const { run } = swarm;
+  setText(byId("verdict"), sentence(run?.status ?? "waiting for a master"));
+  byId("verdict").dataset.tone = TONES[run?.pace] ?? "";
+  const create = ([name]) => html("div", {}, html("dt", {}, name), html("dd", { class: "value" }), html("dd", { class: "hint" }));
+  keepChildren(byId("figures"), run ? figures(swarm) : [], ([name]) => name, create, (tile, [, value, hint, tone = ""]) => {
+    setText(tile.children[1], value);
+    setText(tile.children[2], hint);
+    tile.dataset.tone = tone;
+  });
+}

@@ -1,0 +1,76 @@
+//! `--http`: where a device serves its dashboard, and how `status` and `top` find it again.
+
+mod client;
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use swing_actors::{Device, Home};
+
+pub(crate) use self::client::PeerArgs;
+
+/// Near the swarm's own port, and claimed by no common program.
+pub(crate) const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7480);
+/// Fixes the token, for a scraper or a bookmark that must outlast a restart.
+pub(crate) const TOKEN_VARIABLE: &str = "SWING_HTTP_TOKEN";
+
+/// The value of `--http`.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum Http {
+    Off,
+    At(SocketAddr),
+}
+
+impl std::str::FromStr for Http {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().to_lowercase().replace("localhost", "127.0.0.1");
+        if text == "off" {
+            return Ok(Self::Off);
+        }
+        let with_default_port = |ip: IpAddr| SocketAddr::new(ip, DEFAULT_ADDRESS.port());
+        let address = text.parse().or_else(|_| text.parse().map(with_default_port));
+        address.map(Self::At).map_err(|_| "give IP:PORT, such as 127.0.0.1:7480 or 0.0.0.0:7480, or `off`")
+    }
+}
+
+impl TryFrom<String> for Http {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Serves until it is dropped.
+#[cfg(feature = "dashboard")]
+pub(crate) type Served = crate::dashboard::Dashboard;
+#[cfg(not(feature = "dashboard"))]
+pub(crate) type Served = std::convert::Infallible;
+
+/// Serves `device`'s dashboard as `--http` asks. `join` is a master's join command.
+#[cfg(feature = "dashboard")]
+pub(crate) fn serve(http: Option<Http>, device: &Device, join: Option<String>) -> Result<Option<Served>> {
+    match http {
+        Some(Http::Off) => Ok(None),
+        Some(Http::At(address)) => Served::start(Some(address), device, join).map(Some),
+        // A dashboard that nobody asked for is not worth stopping for.
+        None => Ok(Served::start(None, device, join).inspect_err(|error| tracing::warn!("{error:#}")).ok()),
+    }
+}
+
+#[cfg(not(feature = "dashboard"))]
+pub(crate) fn serve(http: Option<Http>, _: &Device, _: Option<String>) -> Result<Option<Served>> {
+    let Some(Http::At(address)) = http else { return Ok(None) };
+    anyhow::bail!("cannot serve on {address}: this program was built without the `dashboard` feature")
+}
+
+/// The folder in which each serving process leaves a file that holds its dashboard's address.
+pub(crate) fn addresses_folder() -> Result<PathBuf> {
+    Ok(Home::locate()?.cache_dir().join("dashboards"))
+}

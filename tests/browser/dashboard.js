@@ -1,0 +1,86 @@
+// Drives the dashboard against real swarms: node tests/browser/dashboard.js PATH_TO_SWING
+
+import assert from "node:assert/strict";
+
+import { withSwarm } from "./harness.js";
+
+const ANY_PORT = ["--http", "127.0.0.1:0"];
+const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: "dark" };
+const MARKUP = "<img src=x onerror=alert(1)>";
+
+const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor({ state: "attached" });
+const card = (page, name) => page.locator(".device", { has: page.getByRole("heading", { name, exact: true }) });
+const overflows = (page) => page.evaluate(() => document.documentElement.scrollWidth > innerWidth);
+
+async function pressOn(locator, key) {
+  await locator.focus();
+  await locator.page().keyboard.press(key);
+}
+
+async function faces({ swing, open }) {
+  const input = ["--input", "sample:3600", "--rate", "3", "--engine", "classic"];
+  const master = swing(["run", "face", ...input, "--name", "laptop", "--slots", "1", "--policy", "lrs", ...ANY_PORT]);
+  const page = await open(await master.dashboard);
+  await shows(page, "#pictures .box", /Eileen Collins|Grace Hopper/);
+
+  // A worker joins, by the command that is behind a click.
+  assert.equal(await page.locator("#join-command").textContent(), "");
+  await pressOn(page.getByRole("button", { name: "Add a device" }), "Enter");
+  await shows(page, "#join-command", "--peer");
+  await page.locator("#join-qr").evaluate((image) => image.decode());
+  const [, ...join] = (await page.locator("#join-command").textContent()).split(" ");
+  await page.keyboard.press("Escape");
+  const worker = swing([...join, "--name", "pi", "--slots", "1", "--http", "off"]);
+  await shows(page, "#throughput .change", "pi joined");
+
+  await page.getByLabel("Policy").selectOption("round-robin");
+  await shows(page, "#figures", "routed by round-robin");
+  await shows(card(page, "pi"), ".status", /FPS/);
+  await shows(page, "#graph .edge:not(.quiet)", "on laptop → detector on pi");
+
+  // The button keeps the focus while its card is redrawn.
+  await pressOn(page.getByRole("button", { name: "Rest pi" }), "Enter");
+  await shows(card(page, "pi"), ".status", "Resting");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Rest pi" }).waitFor();
+
+  await pressOn(page.locator("#actors").getByRole("button", { name: "In", exact: true }), "Enter");
+  const counts = (await page.locator("#actors td:nth-child(5)").allTextContents()).map((text) => Number(text.replace(",", "")));
+  assert.ok(counts[0] > 0);
+  assert.deepEqual(counts, [...counts].sort((a, b) => b - a));
+
+  worker.kill("SIGKILL");
+  await shows(page, "#latency .change", "pi left");
+  await card(page, "pi").waitFor({ state: "detached" });
+  const frame = await page.locator("figcaption").textContent();
+  await page.waitForFunction((old) => document.querySelector("figcaption").textContent !== old, frame);
+
+  master.kill("SIGKILL");
+  await shows(page, "#notice", "Connection lost");
+  assert.deepEqual(page.problems, []);
+  await page.close();
+}
+
+async function text({ swing, open }) {
+  const master = swing(["map", "same", "--unit", "same=cat", "--name", MARKUP, ...ANY_PORT]);
+  master.stdin.write(`${MARKUP}\n`);
+  const url = await master.dashboard;
+  const page = await open(url, PHONE);
+  await shows(page, "#captions", MARKUP);
+  await shows(page, "#actors", MARKUP);
+  await card(page, MARKUP).waitFor();
+  assert.equal(await page.locator("main img").count(), 0);
+  assert.equal(await overflows(page), false);
+
+  // Without the token there are counts, but no results and no controls.
+  await page.goto(new URL(url).origin);
+  await page.locator("#locked").waitFor();
+  await card(page, MARKUP).waitFor();
+  assert.equal(await page.locator("#results:visible, #invite:visible, #policy:visible, .device button:visible").count(), 0);
+  assert.deepEqual(page.problems, []);
+  await page.close();
+}
+
+await withSwarm(process.argv[2], async (tools) => {
+  for (const scenario of [faces, text]) await scenario(tools);
+});
