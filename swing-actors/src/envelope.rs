@@ -20,7 +20,10 @@ const MAX_ERROR_CHARS: usize = 2000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Fault {
     Failed(Arc<str>),
-    Dropped,
+    Dropped {
+        /// A unit had worked on it already.
+        half_done: bool,
+    },
 }
 
 impl Fault {
@@ -30,7 +33,7 @@ impl Fault {
 
     /// The one to report for a tuple whose paths met with several: a failure before a drop.
     pub fn worst(parts: &[Envelope]) -> Option<&Self> {
-        parts.iter().filter_map(|part| part.fault.as_ref()).min_by_key(|fault| matches!(fault, Self::Dropped))
+        parts.iter().filter_map(|part| part.fault.as_ref()).min_by_key(|fault| matches!(fault, Self::Dropped { .. }))
     }
 }
 

@@ -126,7 +126,7 @@ pub(crate) enum ToMaster {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ToSource {
-    Progress { sink: NodeId, next: u64, latency: Option<Duration> },
+    Progress { sink: NodeId, next: u64, latency: Option<Duration>, dropped_half_done: u64 },
     Received { ranges: Vec<Range<u64>>, cause: Cause },
 }
 

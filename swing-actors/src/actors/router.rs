@@ -26,8 +26,8 @@ use crate::{
 
 /// Connections between workers form well within this; after it, tuples go by way of the master.
 const STRANDED_AFTER: Duration = Duration::from_millis(500);
-/// A live tuple may wait for the last unit until it is this share of the span old. The rest is
-/// more than the path's latency, so what is sent can still arrive in time.
+/// Up to the last unit, a live tuple may spend this share of the span in queues. The rest is more
+/// than the path's latency, so what is sent can still arrive in time.
 const LAST_CHANCE: f64 = 0.6;
 
 pub(super) struct RouterActor {
@@ -38,9 +38,9 @@ pub(super) struct RouterActor {
     streams: Arc<Streams>,
     /// Kept for an impure unit whose results go straight to sinks.
     handovers: Option<Handovers>,
-    /// The share of the span after which a waiting live tuple is dropped; less at earlier units, so
-    /// that their work is not wasted.
+    /// The same share for this unit; less at earlier ones, to leave some for the rest.
     patience: f64,
+    follows_a_unit: bool,
     stranded_since: Option<Instant>,
     warned_of_hang: bool,
     retried: u64,
@@ -73,6 +73,7 @@ impl RouterActor {
             streams: Arc::default(),
             handovers: (!pure && is_last).then(Handovers::default),
             patience: LAST_CHANCE * (0.5 + 0.5 * share),
+            follows_a_unit: topology.depth(node) > 1,
             stranded_since: None,
             warned_of_hang: false,
             retried: 0,
@@ -142,7 +143,9 @@ impl RouterActor {
                         (self.run.send(to, self.node, &tuples, Way::Direct(time_limit)), ctx.address());
                     actix::spawn(async move { me.do_send(Answered(request, response.await)) });
                 }
-                Action::Dropped(envelope) => given_up.push(envelope.with_fault(Fault::Dropped)),
+                Action::Dropped(envelope) => {
+                    given_up.push(envelope.with_fault(Fault::Dropped { half_done: self.follows_a_unit }))
+                }
                 Action::Failed(envelope, error) => given_up.push(envelope.with_fault(Fault::failed(&error))),
             }
         }
@@ -178,12 +181,14 @@ impl Handler<Forward> for RouterActor {
                 empty.push(envelope);
                 continue;
             }
-            let Envelope { key, born, end, .. } = envelope;
+            let Envelope { key, born, end, waited, .. } = envelope;
             mark = mark.filter(|mark: &crate::protocol::Mark| mark.stream == key.stream);
             let mark = mark.get_or_insert_with(|| self.run.mark(key.stream));
             if key.seq >= mark.floor {
-                let drop_after =
-                    mark.span.filter(|_| !end).and_then(|span| born.checked_add(span.mul_f64(self.patience)));
+                let drop_after = mark
+                    .span
+                    .filter(|_| !end)
+                    .and_then(|span| now.checked_add(span.mul_f64(self.patience).saturating_sub(waited)));
                 let ticket =
                     Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
                 envelope.queued_at = now;

@@ -22,7 +22,7 @@ use crate::{
     Output,
     envelope::{Envelope, Fault},
     graph::{erased::OpenSink, topology::Seat},
-    ids::{NodeId, StreamId},
+    ids::NodeId,
     latency::LatencyMeter,
     membership::Hosting,
     observation::{ActorKind, ActorReport, Detail, SinkCounts},
@@ -56,6 +56,7 @@ struct LaneState {
     /// Whether an envelope has come. What a late watcher missed before that was not dropped.
     begun: bool,
     latencies: VecDeque<Duration>,
+    dropped_half_done: u64,
 }
 
 impl SinkActor {
@@ -78,9 +79,7 @@ impl SinkActor {
     }
 
     fn pump(&mut self) {
-        for index in 0..self.lanes.0.len() {
-            self.catch_up(index);
-        }
+        self.catch_up();
         if !self.working {
             let (now, mut pages) = (Instant::now(), Vec::new());
             for lane in &mut self.lanes.0 {
@@ -105,11 +104,12 @@ impl SinkActor {
     }
 
     /// Skips what the source has given up.
-    fn catch_up(&mut self, lane: usize) {
-        let lane = &mut self.lanes.0[lane];
-        let skipped = lane.reorder.skip_to(self.run.mark(lane.stream.id).floor);
-        if lane.state.begun || self.run.is_master() {
-            self.counts.dropped += skipped;
+    fn catch_up(&mut self) {
+        for lane in &mut self.lanes.0 {
+            let skipped = lane.reorder.skip_to(self.run.mark(lane.stream.id).floor);
+            if lane.state.begun || self.run.is_master() {
+                self.counts.dropped += skipped;
+            }
         }
     }
 
@@ -117,7 +117,12 @@ impl SinkActor {
         let mut latencies = Vec::from(lane.state.latencies.clone());
         latencies.sort_unstable();
         let latency = latencies.get(latencies.len() / 2).copied();
-        let progress = ToSource::Progress { sink: self.node, next: lane.state.written, latency };
+        let progress = ToSource::Progress {
+            sink: self.node,
+            next: lane.state.written,
+            latency,
+            dropped_half_done: lane.state.dropped_half_done,
+        };
         self.run.post(lane.stream.device, Note::ToSource(lane.stream.id, progress));
     }
 }
@@ -143,25 +148,23 @@ impl Handler<Deliver> for SinkActor {
 
     fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, _: &mut Context<Self>) {
         self.report.tuples_in += envelopes.len() as u64;
-        let mut current: Option<(StreamId, usize)> = None;
+        self.catch_up();
+        let mut timed = None;
         for envelope in envelopes {
             let key = envelope.key;
-            if current.is_none_or(|(stream, _)| stream != key.stream) {
-                let Some(index) = self.lanes.0.iter().position(|lane| lane.stream.id == key.stream) else { continue };
-                current = Some((key.stream, index));
-                self.catch_up(index);
-                let state = &mut self.lanes.0[index].state;
-                state.begun = true;
-                if envelope.fault.is_none() && !envelope.end {
+            let Some(Lane { state, reorder, .. }) = self.lanes.get(key.stream) else { continue };
+            state.begun = true;
+            match envelope.fault {
+                Some(Fault::Dropped { half_done }) => state.dropped_half_done += u64::from(half_done),
+                // One sample a request is enough. Late tuples count, or a span that is too short would stay so.
+                None if !envelope.end && timed.replace(key.stream) != Some(key.stream) => {
                     state.latencies.truncate(LATENCY_SAMPLES - 1);
-                    state
-                        .latencies
-                        .push_front(arrived.saturating_duration_since(envelope.born).saturating_sub(envelope.waited));
+                    let age = arrived.saturating_duration_since(envelope.born);
+                    state.latencies.push_front(age.saturating_sub(envelope.waited));
                 }
+                _ => {}
             }
-            if let Some((_, index)) = current {
-                self.lanes.0[index].reorder.insert(key.seq, key.path, Envelope { queued_at: arrived, ..envelope });
-            }
+            reorder.insert(key.seq, key.path, Envelope { queued_at: arrived, ..envelope });
         }
         reply.send(Response::Received);
         self.pump();

@@ -72,7 +72,7 @@ fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], tally: &mut
             tally.failed += 1;
             sink.failed(origin, &error)?;
         }
-        Some(Fault::Dropped) => tally.dropped += 1,
+        Some(Fault::Dropped { .. }) => tally.dropped += 1,
         None => tally.delivered += u64::from(!parts[0].end),
     }
     Ok(())

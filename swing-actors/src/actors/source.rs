@@ -19,7 +19,7 @@ use super::{
     supervisor::Update,
 };
 use crate::{
-    delivery::{Pace, SinkId, Window},
+    delivery::{Pace, Shedding, SinkId, Window},
     envelope::{Envelope, Fault, micros},
     graph::{Interrupter, NodeKind, erased::OpenSource, payload::Payload},
     ids::{DeviceId, Key, NodeId, StreamId},
@@ -44,6 +44,7 @@ pub(super) struct SourceActor {
     closed: Option<Option<String>>,
     /// There is one from the start of the run.
     window: Option<Window<Envelope>>,
+    shedding: Shedding,
     end_marked: bool,
     plan: Rc<Plan>,
     sinks: Vec<SinkId>,
@@ -74,6 +75,7 @@ impl SourceActor {
             opened: false,
             closed: None,
             window: None,
+            shedding: Shedding::default(),
             end_marked: false,
             plan: run.plan(),
             sinks: Vec::new(),
@@ -171,7 +173,8 @@ impl SourceActor {
             let (stream, epoch) = (self.stream.id, self.run.host.epoch);
             let mut number = |Read(tuple, born), end| {
                 let (payload, fault) = match tuple {
-                    Ok(payload) => (payload, None),
+                    Ok(payload) if end || self.shedding.admit() => (payload, None),
+                    Ok(_) => (Payload::Empty, Some(Fault::Dropped { half_done: false })),
                     Err(error) => (Payload::Empty, Some(Fault::failed(&error))),
                 };
                 let (key, stamp) = (Key { stream, seq: window.next_seq(), path: 0 }, micros(born - epoch));
@@ -267,12 +270,14 @@ impl Handler<Signal> for SourceActor {
                 }
             }
             Signal::FromSink(device, stream, note) if stream == self.stream.id => match (note, &mut self.window) {
-                (ToSource::Progress { sink, next, latency }, Some(window)) => {
+                (ToSource::Progress { sink, next, latency, dropped_half_done }, Some(window)) => {
+                    self.shedding.hear(dropped_half_done);
                     window.confirm(now, (device, sink), next, latency)
                 }
                 (ToSource::Received { ranges, cause }, _) => self.replay(&ranges, cause),
                 _ => {}
             },
+            Signal::Tick => return self.shedding.next_round(),
             Signal::Leave => self.close(),
             Signal::Stop(guard) if Arc::strong_count(&self.intake) > 1 => {
                 self.close();

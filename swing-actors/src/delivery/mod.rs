@@ -2,10 +2,12 @@
 
 mod handovers;
 mod outbox;
+mod shedding;
 mod slots;
 mod window;
 
 pub(crate) use handovers::Handovers;
 pub(crate) use outbox::Outbox;
+pub(crate) use shedding::Shedding;
 pub(crate) use slots::Slots;
 pub use window::{MAX_WINDOW_BYTES, MAX_WINDOW_TUPLES, Pace, SinkId, Window};

@@ -131,6 +131,19 @@ fn live_input_past_capacity_is_dropped_counted_and_announced() {
 }
 
 #[test]
+fn the_span_grows_for_units_that_are_slower_than_it() {
+    let collector = Collector::new();
+    let sink = collector.clone();
+    let swarm = Swarm::new(move |graph, _| {
+        let unit = |n: &u64| Ok(*n).inspect(|_| thread::sleep(Duration::from_millis(1100)));
+        graph.iter("n", || 0u64..).map("one", unit).map("two", unit).sink("sink", sink.opener());
+    });
+    let master = swarm.master(|config| (config.slots, config.rate) = (8, Some(10.0)));
+    let _run = master.run(|_| {});
+    until("results come", || collector.results().len() > 1);
+}
+
+#[test]
 fn resuming_rebuilds_state_and_writes_only_what_is_new() {
     let collector = Collector::new();
     let sink = collector.clone();
