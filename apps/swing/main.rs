@@ -8,7 +8,7 @@ use swing_console::Console;
 use swing_media::models;
 
 fn main() -> ExitCode {
-    let console = Console::new().app(swing_face::FaceApp).app(swing_translate::Translate);
+    let console = Console::new().app(swing_face::FaceApp).app(swing_translate::Translate).app(swing_sensors::Sensors);
     let console = console
         .command("models", "Lists and fetches the bundled apps' models", |args| models::run(args, &all_models()));
     #[cfg(feature = "lab")]

@@ -14,6 +14,7 @@
 //! simulator and the property tests all drive.
 
 mod actors;
+pub mod aggregate;
 mod config;
 pub mod delivery;
 mod device;

@@ -15,7 +15,7 @@ const HEAD_ROWS: usize = 40;
 /// On a tie the last wins.
 const SEPARATORS: [u8; 4] = [b'|', b'\t', b';', b','];
 
-/// A row that is not empty.
+/// A row that is neither empty nor a Markdown fence.
 #[derive(Clone, Debug)]
 pub struct Row {
     /// The line on which it starts, from 1.
@@ -134,7 +134,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let position = record.position()?;
         let skipped = text.bytes().skip(position.byte() as usize).take_while(|&byte| byte == b'\n');
         let mut cells: Vec<_> = record.iter().map(|cell| cell.trim().to_owned()).collect();
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty() && !cell.starts_with("```"))? + 1);
         Some(Row { line: position.line() + skipped.count() as u64, cells })
     })
 }

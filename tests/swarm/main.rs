@@ -9,6 +9,9 @@ mod doctor;
 #[cfg(feature = "dashboard")]
 mod energy;
 mod face;
+#[cfg(feature = "lab")]
+mod plan;
+mod sensors;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;

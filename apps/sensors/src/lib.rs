@@ -1,1 +1,110 @@
-//! Sensor aggregation on a swarm.
+//! Statistics of every named reading across a swarm, window by window, aggregated in the network.
+
+mod inputs;
+mod sink;
+mod statistics;
+
+use std::{num::NonZero, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use swing_actors::{
+    App, Graph, Launch, Result,
+    aggregate::{Aggregation, DEFAULT_COVERAGE, DEFAULT_FAN_OUT, LONGEST_WINDOW, SHORTEST_WINDOW, Shape},
+    tasking::{Algorithm, Columns, Coverage, NamedTree, Planner},
+};
+
+pub use self::statistics::{QUANTILE_ERROR, Statistics, Summaries};
+
+/// The `sensors` app.
+pub struct Sensors;
+
+/// The flags of `swing run sensors`.
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_help = inputs::HELP)]
+pub struct Options {
+    /// How long each window lasts, such as 500ms or 1min
+    #[arg(long, default_value = "1s", value_parser = window, value_name = "TIME")]
+    pub window: Duration,
+    /// The share of the tree's inner devices that may aggregate, from 0 to 1
+    #[arg(long, default_value_t = DEFAULT_COVERAGE, value_name = "SHARE", allow_negative_numbers = true)]
+    pub coverage: Coverage,
+    /// How to choose the devices that aggregate
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub algorithm: Algorithm,
+    /// Seeds random, greedy and genetic
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Take the tree from a file's node and parent columns, which hold devices' names
+    #[arg(long, value_name = "TREE.csv")]
+    pub tree: Option<PathBuf>,
+    /// The most children of a device, in a tree built from measured links
+    #[arg(long, default_value_t = DEFAULT_FAN_OUT, value_name = "N", conflicts_with = "tree")]
+    pub fan_out: NonZero<usize>,
+    /// Stop after this many windows
+    #[arg(long, value_name = "N")]
+    pub windows: Option<NonZero<u64>>,
+    /// Replay files that have a time column this many times as fast
+    #[arg(long, default_value_t = 1.0, value_parser = speed, value_name = "FACTOR")]
+    pub speed: f64,
+}
+
+fn window(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let window = seconds.or_else(|| humantime::parse_duration(text).ok());
+    window.filter(|window| (SHORTEST_WINDOW..=LONGEST_WINDOW).contains(window)).ok_or_else(|| {
+        let [shortest, longest] = [SHORTEST_WINDOW, LONGEST_WINDOW].map(humantime::format_duration);
+        format!("give a time from {shortest} to {longest}, such as 1s")
+    })
+}
+
+fn speed(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|speed: &f64| speed.is_finite() && *speed > 0.0).ok_or("give a number above 0, such as 60")
+}
+
+/// What every device is told.
+#[derive(Serialize, Deserialize)]
+pub struct Params {
+    aggregation: Aggregation,
+    speed: f64,
+}
+
+/// Values that were read together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    /// For a replay, how long after its start they are due.
+    pub due: Option<Duration>,
+    /// Each reading's name, in lower case, and its value.
+    pub values: Vec<(String, f64)>,
+}
+
+impl App for Sensors {
+    type Options = Options;
+    type Params = Params;
+
+    fn name(&self) -> &str {
+        "sensors"
+    }
+
+    fn about(&self) -> &str {
+        "Gives the count, range, mean and quantiles of each reading across the swarm"
+    }
+
+    fn prepare(&self, options: Options, _: &mut Launch) -> Result<Params> {
+        let Options { window, coverage, algorithm, seed, tree, fan_out, windows, speed } = options;
+        let shape = match tree {
+            Some(file) => Shape::from(&NamedTree::read(&file, Columns::Shape)?),
+            None => Shape::Measured { fan_out },
+        };
+        let planner = Planner { seed, ..Planner::new(algorithm, coverage) };
+        Ok(Params { aggregation: Aggregation { window, planner, shape, windows }, speed })
+    }
+
+    fn graph(&self, Params { aggregation, speed }: Params, graph: &Graph) -> Result<()> {
+        let pace = inputs::Pace { window: aggregation.window, speed };
+        graph
+            .device_source("readings", move |input| inputs::Input::open(input, pace))
+            .aggregate_replaying::<Summaries>("sensors", aggregation, |readings| readings.due)
+            .sink("results", sink::WindowSink::open);
+        Ok(())
+    }
+}

@@ -7,7 +7,7 @@ use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use super::messages::Wake;
 
 #[derive(Default)]
-pub(super) struct Alarm(Option<(Instant, SpawnHandle)>);
+pub(crate) struct Alarm(Option<(Instant, SpawnHandle)>);
 
 impl Alarm {
     /// Makes sure of a [`Wake`] no later than `at`. An earlier timer is left to run, since waking

@@ -81,7 +81,7 @@ pub(super) enum Signal {
 /// A timer has run out, or a thread or a slot has become ready.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Wake;
+pub(crate) struct Wake;
 
 #[derive(Message)]
 #[rtype(result = "Sampled")]

@@ -27,3 +27,5 @@ mod supervisor;
 mod threads;
 mod unit;
 pub(crate) mod worker;
+
+pub(crate) use self::{alarm::Alarm, messages::Wake, threads::guarded};

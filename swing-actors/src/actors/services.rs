@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 
 use super::{host::PeerState, run::Run};
 use crate::{
-    graph::{Links, Neighbour, Service},
+    graph::{Feed, Links, Neighbour, NodeKind, Service},
     ids::DeviceId,
-    membership::Phase,
+    membership::{Hosting, Phase, StreamInfo, StreamState},
     protocol::Note,
 };
 
@@ -42,11 +42,26 @@ impl Services {
         if self.services.is_empty() || plan.phase == Phase::Waiting {
             return;
         }
+        let feed = |stream: &StreamInfo| {
+            let sinks =
+                run.topology.of_kind(NodeKind::Sink).filter(|(id, _)| run.topology.paths(stream.source, *id) > 0);
+            Feed {
+                name: stream.name.clone(),
+                live: stream.live,
+                flowing: stream.state == StreamState::Flowing,
+                sinks: sinks.map(|(_, sink)| sink.name.clone()).collect(),
+            }
+        };
+        let is_opening = |hosting: &[Hosting]| {
+            run.topology.of_kind(NodeKind::Source).any(|(id, _)| hosting.get(id.index()) == Some(&Hosting::Preparing))
+        };
         let neighbours = plan.members.iter().map(|member| Neighbour {
             id: member.id,
             name: member.status.name.clone(),
             master: member.id == plan.master,
             reachable: run.host.state_of(member.id) == PeerState::Up,
+            ready: !is_opening(&member.status.hosting),
+            feeds: member.status.streams.iter().map(feed).collect(),
         });
         let neighbours: Vec<_> = neighbours.collect();
         if neighbours != self.told {

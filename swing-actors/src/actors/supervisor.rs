@@ -152,7 +152,7 @@ impl Supervisor {
         let neighbours = plan.members.iter().filter(|other| {
             other.id != me.id && (self.services.wants(other.id) || plan.are_neighbours(&run.topology, me, other))
         });
-        let closely = me.status.has_flowing_stream() && plan.phase != Phase::Waiting;
+        let closely = me.status.has_flowing_stream() && plan.is_hub(&run.topology, me) && plan.phase != Phase::Waiting;
         let dials = |other: DeviceId| !run.is_master() && other != plan.master;
         run.host.link(run.id, neighbours.map(|other| (other, dials(other.id))), closely);
     }

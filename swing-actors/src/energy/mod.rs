@@ -17,7 +17,7 @@ pub use self::{
     measure::MeasurePower,
     monitor::Monitor,
     profile::{DeviceKind, PowerProfile},
-    program::output_within,
+    program::{kill_group, output_within},
 };
 
 /// Leaves the owner enough charge to get through the evening; phones warn at this level too.

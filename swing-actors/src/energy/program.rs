@@ -39,12 +39,13 @@ pub fn output_within(command: &mut Command, limit: Duration) -> Result<String> {
             thread::sleep(EXIT_POLL);
         }
     }
-    kill(&mut child);
+    kill_group(&mut child);
     bail!("{name} gave no answer in {limit:?}")
 }
 
-/// Each step fails only when the program has already gone.
-fn kill(child: &mut Child) {
+/// Kills a program that leads a process group of its own, and all that it started.
+pub fn kill_group(child: &mut Child) {
+    // Each step fails only when the program has already gone.
     #[cfg(unix)]
     let _ = rustix::process::kill_process_group(rustix::process::Pid::from_child(child), rustix::process::Signal::KILL);
     let _ = child.kill();

@@ -18,6 +18,11 @@ pub struct Lines {
 }
 
 impl Lines {
+    /// The lines of `reader`, as a source named `name`.
+    pub fn new(reader: impl Read + 'static, name: &str) -> Self {
+        Self { reader: BufReader::new(Box::new(reader)), name: name.into() }
+    }
+
     /// Opens a file, or stdin for `-`.
     pub fn open(input: &OsStr) -> Result<Self> {
         let path = Path::new(input);

@@ -24,7 +24,7 @@ pub use self::{
     lines::Lines,
     payload::{MAX_NESTING, MAX_TUPLE_BYTES, Tuple},
     print::Printer,
-    service::{Link, Links, Neighbour, Service},
+    service::{Feed, Link, Links, Neighbour, Service},
     sink::{Output, Sink},
     source::{Next, Source, SourceInfo},
     stream::Stream,

@@ -29,6 +29,23 @@ pub struct Neighbour {
     pub master: bool,
     /// Whether this device has a connection to it that is not suspected. True for this device.
     pub reachable: bool,
+    /// Whether it has opened its inputs.
+    pub ready: bool,
+    /// Those inputs.
+    pub feeds: Vec<Feed>,
+}
+
+/// One open input of a member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Feed {
+    /// The name that its tuples carry as their [`Origin`](super::Origin).
+    pub name: String,
+    /// Whether it waits for no one.
+    pub live: bool,
+    /// Whether some sink has yet to see its end.
+    pub flowing: bool,
+    /// The names of the sinks that it leads to.
+    pub sinks: Vec<String>,
 }
 
 /// A service's way to the other devices.

@@ -234,6 +234,12 @@ impl Topology {
         self.nodes.iter().filter(|node| node.seat() == Some(Seat::Watchers)).map(|node| node.name.as_str()).collect()
     }
 
+    /// Whether a tuple of `source` may ever leave its device.
+    pub fn travels_from(&self, source: NodeId) -> bool {
+        self.iter()
+            .any(|(id, node)| id != source && self.paths(source, id) > 0 && node.seat() != Some(Seat::WithSource))
+    }
+
     pub fn all_pure(&self) -> bool {
         self.of_kind(NodeKind::Unit).all(|(_, node)| node.pure)
     }

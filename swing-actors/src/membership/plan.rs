@@ -151,9 +151,9 @@ impl Plan {
         }
     }
 
-    /// Whether tuples start, end or wait for their turn on this member.
+    /// Whether tuples that travel between devices start, end or wait for their turn on this member.
     pub fn is_hub(&self, topology: &Topology, member: &Member) -> bool {
-        !member.status.streams.is_empty()
+        member.status.streams.iter().any(|stream| topology.travels_from(stream.source))
             || topology.iter().any(|(id, node)| match node.seat() {
                 Some(Seat::Watchers) => member.status.hosts(id),
                 Some(Seat::Assigned) => self.seat_of(id) == Some(member.id),

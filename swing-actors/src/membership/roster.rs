@@ -190,7 +190,8 @@ impl Roster {
 
     fn ready_workers(&self) -> usize {
         let helps = |member: &Member| {
-            self.plan.is_hub(&self.topology, member)
+            !member.status.streams.is_empty()
+                || self.plan.is_hub(&self.topology, member)
                 || self.topology.iter().any(|(id, node)| {
                     (node.kind() == NodeKind::Unit || node.seat() == Some(Seat::Assigned)) && member.status.hosts(id)
                 })

@@ -129,3 +129,23 @@ fn scale(seed: u64) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frontier_meets_its_latency_targets_on_trees_that_it_was_not_tuned_on() {
+        let total = |algorithm, size, tenth| -> Ticks {
+            let families = [false, true].into_iter().flat_map(Family::of_the_paper);
+            let trees = families.flat_map(|family| Sample { trees: 1, seed: 5000 }.of(family, size).unwrap());
+            latencies(Planner::new(algorithm, tenths(tenth)), &trees.collect::<Vec<_>>()).unwrap().iter().sum()
+        };
+        assert!(total(Algorithm::Frontier, NODES, 1) <= total(Algorithm::Genetic, NODES, 1));
+        assert!(total(Algorithm::Frontier, NODES, 1) * 2 <= total(Algorithm::Random, NODES, 1));
+        for tenth in [2, 5, 9] {
+            let [ours, optimum] = [Algorithm::Frontier, Algorithm::Exhaustive].map(|a| total(a, SMALL_NODES, tenth));
+            assert!(ours * 100 <= optimum * 101);
+        }
+    }
+}

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use swing_actors::aggregate::DEFAULT_COVERAGE;
 use swing_actors::printable;
 use swing_actors::tasking::{Algorithm, Columns, Coverage, GREEDY_SHARE, MAX_NODES, NamedTree, Plan, Planner};
 
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     algorithm: Algorithm,
     /// The share of eligible nodes that may be tasked, from 0 to 1
-    #[arg(long, default_value = "0.3", allow_negative_numbers = true)]
+    #[arg(long, default_value_t = DEFAULT_COVERAGE, allow_negative_numbers = true)]
     coverage: Coverage,
     /// Seeds random, greedy and genetic
     #[arg(long, default_value_t = 0)]

@@ -1,0 +1,87 @@
+//! Where a device's readings come from. Each device opens only what its own user named.
+
+mod device;
+mod lines;
+mod program;
+mod replay;
+mod termux;
+
+use std::{collections::HashSet, ffi::OsStr, path::Path, time::Duration};
+
+use swing_actors::{Next, Result, Source, SourceInfo, graph::Interrupter};
+
+use self::{device::DeviceReadings, lines::LineReadings, replay::Replay, termux::TermuxReadings};
+use crate::Readings;
+
+pub(crate) const HELP: &str = "\
+Each device reads the --input that its own `swing run` or `swing join` was given:
+  device                  its load, temperature and battery (the default)
+  termux-sensor[:A,B]     a phone's sensors: all, or those with A or B in their names
+  exec:COMMAND            a program's lines: `name value`, `a=1 b=2` or a JSON object
+  -                       the same lines from stdin
+  FILE.csv                a replay: a column for each reading, a row for each window or time";
+
+/// More names than any device has sensors. Beyond it, a value has probably been taken for a name.
+const MAX_NAMES: usize = 1000;
+const MAX_NAME_BYTES: usize = 200;
+
+/// How fast time passes for the inputs that set their own pace.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub window: Duration,
+    pub speed: f64,
+}
+
+/// Any input, with its names put in lower case and kept within bounds.
+pub(crate) struct Input {
+    source: Box<dyn Source<Out = Readings>>,
+    names: HashSet<String>,
+}
+
+impl Input {
+    pub fn open(input: &OsStr, pace: Pace) -> Result<Self> {
+        let text = input.to_str().unwrap_or("?");
+        let path = Path::new(input);
+        let is_stream = path.exists() && !path.is_file() && !path.is_dir();
+        let source: Box<dyn Source<Out = Readings>> = match text.split_once(':').unwrap_or((text, "")) {
+            ("" | "device", "") => Box::new(DeviceReadings::new(pace.window)),
+            ("termux-sensor", sensors) => Box::new(TermuxReadings::start(sensors, pace.window)?),
+            ("exec", command) => Box::new(LineReadings::of_program(command)?),
+            _ if text == "-" || is_stream => Box::new(LineReadings::open(input)?),
+            _ => Box::new(Replay::read(path, pace)?),
+        };
+        Ok(Self { source, names: HashSet::new() })
+    }
+}
+
+impl Source for Input {
+    type Out = Readings;
+
+    fn next(&mut self) -> Result<Next<Readings>> {
+        let mut next = self.source.next()?;
+        if let Next::Tuple(readings) = &mut next {
+            for (name, _) in &mut readings.values {
+                *name = name.to_lowercase();
+                if name.len() > MAX_NAME_BYTES {
+                    return Ok(Next::Failed(format!("a reading's name is over {MAX_NAME_BYTES} bytes; shorten it")));
+                }
+                if !self.names.contains(name) {
+                    anyhow::ensure!(
+                        self.names.len() < MAX_NAMES,
+                        "{name:?} is one reading too many: an input may name {MAX_NAMES}; keep values out of names"
+                    );
+                    self.names.insert(name.clone());
+                }
+            }
+        }
+        Ok(next)
+    }
+
+    fn info(&self) -> SourceInfo {
+        self.source.info()
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        self.source.interrupter()
+    }
+}

@@ -1,0 +1,104 @@
+//! Where the tree meets the graph: a sink on every device, and a source on the master. Each has a
+//! thread of its own, and shares a little state with the aggregator actor.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+
+use super::{Summary, Window, tray::Tray};
+use crate::{Next, Origin, Sink, Source, graph::Interrupter};
+
+pub(super) struct Shared<S> {
+    state: Mutex<State<S>>,
+    changed: Condvar,
+}
+
+pub(super) struct State<S> {
+    pub tray: Tray<S>,
+    pub results: VecDeque<Window<Vec<Bytes>>>,
+    /// There will be no more results, and perhaps why not.
+    pub ended: Option<Result<()>>,
+}
+
+impl<S: Summary> Shared<S> {
+    pub fn new(replays: bool) -> Self {
+        let state = State { tray: Tray::new(replays), results: VecDeque::new(), ended: None };
+        Self { state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut State<S>) -> T) -> T {
+        let outcome = change(&mut self.state.lock());
+        self.changed.notify_all();
+        outcome
+    }
+
+    pub fn end(&self, outcome: Result<()>) {
+        self.change(|state| _ = state.ended.get_or_insert(outcome));
+    }
+}
+
+pub(super) fn encode(summary: &impl Summary) -> Result<Bytes> {
+    Ok(rmp_serde::to_vec_named(summary)?.into())
+}
+
+pub(super) fn merge<S: Summary>(summaries: &[Bytes]) -> Result<S> {
+    let mut merged = S::default();
+    for summary in summaries {
+        merged.merge(rmp_serde::from_slice(summary)?);
+    }
+    Ok(merged)
+}
+
+/// Folds this device's items into its tray.
+pub(super) struct Fold<S: Summary> {
+    pub shared: Arc<Shared<S>>,
+    pub window: Duration,
+    pub time: Option<super::TimeOf<S::Item>>,
+}
+
+impl<S: Summary> Sink for Fold<S> {
+    type In = S::Item;
+
+    fn write(&mut self, origin: Origin, item: &S::Item) -> Result<()> {
+        let time = self.time.and_then(|time| time(item));
+        let recorded_in = time.map(|time| (time.as_nanos() / self.window.as_nanos()).try_into().unwrap_or(u64::MAX));
+        let mut state = self.shared.state.lock();
+        self.shared.changed.wait_while(&mut state, |state| state.ended.is_none() && state.tray.is_far_ahead());
+        if state.ended.is_none() {
+            state.tray.add(origin.source, recorded_in, item);
+        }
+        Ok(())
+    }
+
+    fn failed(&mut self, origin: Origin, error: &str) -> Result<()> {
+        tracing::warn!("{}", crate::printable(&format!("{}: {error}", origin.source)));
+        Ok(())
+    }
+}
+
+/// Does the root's computing, and gives the results to the rest of the graph.
+pub(super) struct Results<S>(pub Arc<Shared<S>>);
+
+impl<S: Summary> Source for Results<S> {
+    type Out = Window<S>;
+
+    fn next(&mut self) -> Result<Next<Window<S>>> {
+        let mut state = self.0.state.lock();
+        self.0.changed.wait_while(&mut state, |state| state.results.is_empty() && state.ended.is_none());
+        let Some(Window { number, summary, devices, missing, late, gathering }) = state.results.pop_front() else {
+            return state.ended.replace(Ok(())).unwrap_or(Ok(())).map(|()| Next::End);
+        };
+        drop(state);
+        Ok(match merge(&summary) {
+            Ok(summary) => Next::Tuple(Window { number, summary, devices, missing, late, gathering }),
+            Err(error) => Next::Failed(format!("a summary of window {number} cannot be read: {error}")),
+        })
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        let shared = self.0.clone();
+        Some(Box::new(move || shared.end(Ok(()))))
+    }
+}

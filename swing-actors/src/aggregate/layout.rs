@@ -1,0 +1,131 @@
+//! The master's choice of each device's parent, and of which devices are tasked.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::{
+    Place, Shape,
+    message::{Measured, Micros, Role},
+};
+use crate::{
+    ids::DeviceId,
+    tasking::{Algorithm, Costs, Link, Node, Planner, Simulator, Ticks, Tree, cheapest_paths},
+};
+
+/// Added to each round trip, so that the jitter of quick links does not shape the tree.
+const HOP: Ticks = 5_000;
+/// The round trip of a link that no one has measured: worse than any that is worth using.
+const UNMEASURED: Ticks = 1_000_000;
+/// Stand-ins for the costs of a device that has yet to measure them: a small merge, and Wi-Fi.
+const FIRST_GUESS: Costs = Costs { compute: 100, transmit: 5_000, data: 1 };
+/// The plan is renewed when a cost has moved by more than one part in this many.
+const DRIFT: Ticks = 4;
+/// With more devices than this, `exhaustive` would stall the master, and `frontier` stands in.
+const MOST_FOR_EXHAUSTIVE: usize = 16;
+
+/// A device that can be part of the tree.
+#[derive(Clone, Debug)]
+pub(super) struct Candidate {
+    pub id: DeviceId,
+    pub name: String,
+    pub costs: Measured,
+    pub round_trips: Vec<(DeviceId, Micros)>,
+}
+
+/// The tree of one window.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layout {
+    pub roles: HashMap<DeviceId, Role>,
+    pub places: Vec<Place>,
+    pub predicted: Option<Duration>,
+}
+
+pub(super) struct Arranger {
+    planner: Planner,
+    shape: Shape,
+    /// The devices and nodes for which `tasked` was planned.
+    planned_for: Vec<(DeviceId, Node)>,
+    tasked: Vec<bool>,
+}
+
+impl Arranger {
+    pub fn new(planner: Planner, shape: Shape) -> Self {
+        Self { planner, shape, planned_for: Vec::new(), tasked: Vec::new() }
+    }
+
+    /// Lays out `devices`, of which the first is the master.
+    pub fn arrange(&mut self, devices: &[&Candidate]) -> anyhow::Result<Layout> {
+        let parents = match &self.shape {
+            Shape::Measured { fan_out } => self.measured_parents(devices, fan_out.get()),
+            Shape::Given(edges) => given_parents(devices, edges),
+        };
+        let node = |(device, &parent): (&&Candidate, _)| {
+            let compute = device.costs.compute.map_or(FIRST_GUESS.compute, Ticks::from);
+            let transmit = device.costs.transmit.map_or(FIRST_GUESS.transmit, Ticks::from);
+            Node { parent, costs: Costs { compute, transmit, ..FIRST_GUESS } }
+        };
+        let tree = Tree::new(devices.iter().zip(&parents).map(node).collect())?;
+        let now: Vec<_> = devices.iter().map(|device| device.id).zip(tree.nodes().iter().copied()).collect();
+        if now.len() != self.planned_for.len() || now.iter().zip(&self.planned_for).any(|(a, b)| differs(a, b)) {
+            let mut planner = self.planner;
+            if planner.algorithm == Algorithm::Exhaustive && devices.len() > MOST_FOR_EXHAUSTIVE {
+                planner.algorithm = Algorithm::Frontier;
+            }
+            self.tasked = planner.plan(&tree)?.tasked;
+            self.planned_for = now;
+        }
+
+        let mut layout = Layout::default();
+        for ((device, parent), &tasked) in devices.iter().zip(parents).zip(&self.tasked) {
+            let time = |micros: Micros| Duration::from_micros(micros.into());
+            layout.roles.insert(device.id, Role { parent: devices[parent.unwrap_or(0)].id, tasked });
+            layout.places.push(Place {
+                device: device.name.clone(),
+                parent: parent.map(|parent| devices[parent].name.clone()),
+                tasked,
+                compute: device.costs.compute.map(time),
+                transmit: parent.and(device.costs.transmit).map(time),
+            });
+        }
+        let is_measured = devices.iter().all(|device| device.costs.compute.and(device.costs.transmit).is_some());
+        layout.predicted = is_measured.then(|| Duration::from_micros(Simulator::new(&tree).latency(&self.tasked)));
+        Ok(layout)
+    }
+
+    /// A link in use counts half, so that a device moves only for a clear gain.
+    fn measured_parents(&self, devices: &[&Candidate], fan_out: usize) -> Vec<Option<usize>> {
+        let before = &self.planned_for;
+        let in_use: HashMap<_, _> =
+            before.iter().filter_map(|(id, node)| Some((*id, before[node.parent?].0))).collect();
+        let measured =
+            |from: &Candidate, to: &Candidate| from.round_trips.iter().find(|(id, _)| *id == to.id).map(|trip| trip.1);
+        let mut links = Vec::new();
+        for (from, child) in devices.iter().enumerate().skip(1) {
+            for (to, parent) in devices.iter().enumerate().filter(|(to, _)| *to != from) {
+                let cost = HOP + measured(child, parent).or(measured(parent, child)).map_or(UNMEASURED, Ticks::from);
+                let cost = if in_use.get(&child.id) == Some(&parent.id) { cost / 2 } else { cost };
+                links.push(Link { from, to, cost });
+            }
+        }
+        cheapest_paths(devices.len(), 0, &links, fan_out).iter().map(|link| link.map(|link| link.to)).collect()
+    }
+}
+
+fn given_parents(devices: &[&Candidate], edges: &[(String, String)]) -> Vec<Option<usize>> {
+    let parents: HashMap<_, _> =
+        edges.iter().map(|(node, parent)| (node.to_lowercase(), parent.to_lowercase())).collect();
+    let present: HashMap<_, _> = devices.iter().map(|device| device.name.to_lowercase()).zip(0..).collect();
+    let nearest_ancestor = |device: &&Candidate| {
+        let ancestors = std::iter::successors(parents.get(&device.name.to_lowercase()), |name| parents.get(*name));
+        // The root of the given tree stands for the master, whatever it is called.
+        let below_root = ancestors.take(edges.len()).filter(|name| parents.contains_key(*name));
+        Some(below_root.into_iter().find_map(|name| present.get(name).copied()).unwrap_or(0))
+    };
+    [None].into_iter().chain(devices.iter().skip(1).map(nearest_ancestor)).collect()
+}
+
+fn differs((id, node): &(DeviceId, Node), (old_id, old): &(DeviceId, Node)) -> bool {
+    let scale = (old.costs.compute + old.costs.transmit) / DRIFT;
+    (id, node.parent) != (old_id, old.parent)
+        || node.costs.compute.abs_diff(old.costs.compute) > scale
+        || node.costs.transmit.abs_diff(old.costs.transmit) > scale
+}

@@ -1,0 +1,202 @@
+//! One device's part in the tree. It behaves as a node of the model does: it sends its own unit,
+//! and then, whenever it is idle, takes all that has arrived, merges it if it is tasked, and sends
+//! it on. A send lasts until the parent's ACK.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+
+use super::message::{Close, Cover, MAX_OPEN_WINDOWS, Measured, Message, Micros, Role, Unit, micros};
+use crate::ids::DeviceId;
+
+/// A send that takes longer is given up, and the master asks for whatever it lacks.
+const ACK_WITHIN: Duration = Duration::from_secs(3);
+/// An untasked device times a trial merge once in this many windows.
+const TRIAL_EVERY: u64 = 16;
+/// A new measurement is one part in this many of an estimate.
+const SMOOTHING: u64 = 4;
+
+pub(super) enum Action {
+    Send(DeviceId, Message),
+    /// Merge these summaries, and call [`Relay::merged`].
+    Merge(Vec<Bytes>),
+    /// Merge this summary with itself, and call [`Relay::measured_compute`].
+    Trial(Bytes),
+}
+
+/// This device's part in one window.
+struct Turn {
+    role: Role,
+    own: Option<Unit>,
+    own_is_sent: bool,
+    is_wanted_again: bool,
+}
+
+enum Activity {
+    Idle,
+    Merging { window: u64, units: Vec<Unit> },
+    Sending { to: DeviceId, since: Instant, units: usize },
+}
+
+pub(super) struct Relay {
+    me: DeviceId,
+    master: DeviceId,
+    turns: BTreeMap<u64, Turn>,
+    /// The first window that has not been closed.
+    next: u64,
+    inbox: BTreeMap<u64, Vec<Unit>>,
+    reachable: Vec<DeviceId>,
+    activity: Activity,
+    serial: u32,
+    costs: Measured,
+    actions: VecDeque<Action>,
+}
+
+impl Relay {
+    pub fn new(me: DeviceId, master: DeviceId) -> Self {
+        Self {
+            me,
+            master,
+            turns: BTreeMap::new(),
+            next: 0,
+            inbox: BTreeMap::new(),
+            reachable: Vec::new(),
+            activity: Activity::Idle,
+            serial: 0,
+            costs: Measured::default(),
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// Units for a parent that is not among `devices` go straight to the master.
+    pub fn set_reachable(&mut self, devices: Vec<DeviceId>) {
+        self.reachable = devices;
+    }
+
+    pub fn close(&mut self, Close { window, oldest, role, again }: Close) {
+        let oldest = oldest.max(window.saturating_sub(MAX_OPEN_WINDOWS));
+        for window in self.next.max(oldest)..=window {
+            self.turns.insert(window, Turn { role, own: None, own_is_sent: false, is_wanted_again: false });
+        }
+        self.next = self.next.max(window.saturating_add(1));
+        self.turns = self.turns.split_off(&oldest);
+        self.inbox = self.inbox.split_off(&oldest);
+        if again && let Some(turn) = self.turns.get_mut(&window) {
+            turn.is_wanted_again = true;
+        }
+    }
+
+    /// Whether a closed window waits for [`Relay::seal`].
+    pub fn wants_summary(&self) -> bool {
+        self.turns.last_key_value().is_some_and(|(_, turn)| turn.own.is_none())
+    }
+
+    /// Takes this device's summary of the oldest window that lacks one.
+    pub fn seal(&mut self, summary: Bytes, spent: bool) {
+        let Some((window, turn)) = self.turns.iter_mut().find(|(_, turn)| turn.own.is_none()) else { return };
+        if self.costs.compute.is_none() || (!turn.role.tasked && window.is_multiple_of(TRIAL_EVERY)) {
+            self.actions.push_back(Action::Trial(summary.clone()));
+        }
+        turn.own = Some(Unit { covers: vec![Cover { device: self.me, spent, costs: self.costs }], summary });
+    }
+
+    /// Units may come before their window's close does, and then wait for it.
+    pub fn receive(&mut self, window: u64, units: Vec<Unit>) {
+        if self.inbox.len() < MAX_OPEN_WINDOWS as usize || self.inbox.contains_key(&window) {
+            let waiting = self.inbox.entry(window).or_default();
+            waiting.extend(units.into_iter().take(swing_net::MAX_PEERS.saturating_sub(waiting.len())));
+        }
+    }
+
+    pub fn acked(&mut self, now: Instant, serial: u32) {
+        if let Activity::Sending { since, units, .. } = self.activity
+            && serial == self.serial
+        {
+            smooth(&mut self.costs.transmit, (now - since) / units as u32);
+            self.activity = Activity::Idle;
+        }
+    }
+
+    pub fn measured_compute(&mut self, per_unit: Duration) {
+        smooth(&mut self.costs.compute, per_unit);
+    }
+
+    /// If merging failed, the units go on as they are.
+    pub fn merged(&mut self, now: Instant, summary: Option<Bytes>) {
+        let Activity::Merging { window, mut units } = std::mem::replace(&mut self.activity, Activity::Idle) else {
+            return;
+        };
+        if let Some(summary) = summary {
+            units = vec![Unit { covers: units.into_iter().flat_map(|unit| unit.covers).collect(), summary }];
+        }
+        self.send(now, window, units);
+    }
+
+    pub fn poll(&mut self, now: Instant) -> Option<Action> {
+        if self.actions.is_empty() {
+            self.answer_master();
+            if let Activity::Sending { to, since, .. } = self.activity
+                && (now >= since + ACK_WITHIN || (to != self.master && !self.reachable.contains(&to)))
+            {
+                self.activity = Activity::Idle;
+            }
+            if let Activity::Idle = self.activity {
+                self.take_work(now);
+            }
+        }
+        self.actions.pop_front()
+    }
+
+    pub fn next_wake(&self) -> Option<Instant> {
+        match self.activity {
+            Activity::Sending { since, .. } => Some(since + ACK_WITHIN),
+            Activity::Idle | Activity::Merging { .. } => None,
+        }
+    }
+
+    fn answer_master(&mut self) {
+        for (&window, turn) in self.turns.iter_mut().filter(|(_, turn)| turn.is_wanted_again) {
+            if let Some(own) = &turn.own {
+                let message = Message::Units { window, units: vec![own.clone()], serial: None };
+                self.actions.push_back(Action::Send(self.master, message));
+                (turn.is_wanted_again, turn.own_is_sent) = (false, true);
+            }
+        }
+    }
+
+    /// The oldest window goes first, and within it the device's own unit.
+    fn take_work(&mut self, now: Instant) {
+        for (&window, turn) in &mut self.turns {
+            if let Some(own) = turn.own.as_ref().filter(|_| !turn.own_is_sent).cloned() {
+                turn.own_is_sent = true;
+                return self.send(now, window, vec![own]);
+            }
+            match self.inbox.remove(&window) {
+                Some(units) if turn.role.tasked && units.len() > 1 => {
+                    self.actions.push_back(Action::Merge(units.iter().map(|unit| unit.summary.clone()).collect()));
+                    self.activity = Activity::Merging { window, units };
+                    return;
+                }
+                Some(units) if !units.is_empty() => return self.send(now, window, units),
+                _ => {}
+            }
+        }
+    }
+
+    fn send(&mut self, now: Instant, window: u64, units: Vec<Unit>) {
+        let parent = self.turns.get(&window).map(|turn| turn.role.parent);
+        let to = parent.filter(|parent| self.reachable.contains(parent)).unwrap_or(self.master);
+        self.serial = self.serial.wrapping_add(1);
+        self.activity = Activity::Sending { to, since: now, units: units.len() };
+        self.actions.push_back(Action::Send(to, Message::Units { window, units, serial: Some(self.serial) }));
+    }
+}
+
+fn smooth(estimate: &mut Option<Micros>, sample: Duration) {
+    let sample = micros(sample);
+    let blend = |old| ((u64::from(old) * (SMOOTHING - 1) + u64::from(sample)) / SMOOTHING) as Micros;
+    *estimate = Some(estimate.map_or(sample, blend));
+}

@@ -1,0 +1,133 @@
+//! `swing run sensors`.
+
+#[cfg(target_os = "linux")]
+mod lan;
+mod recording;
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use serde_json::Value;
+
+use self::recording::{Recording, number};
+use crate::support::{Launch, Process, is_running, json_lines, poll, swing, wait_until};
+
+/// A master and workers on loopback, in a tree of two children to a device.
+fn swarm(recording: &Recording, devices: usize, window: f64, flags: &[&str]) -> Vec<Process> {
+    let (length, workers) = (window.to_string(), (devices - 1).to_string());
+    let master = swing(["run", "sensors", "--window", &length, "--min-workers", &workers, "--tree"]);
+    let master = master.arg(recording.tree(2)).args(flags).args(recording.arguments(0, window)).start();
+    let worker = |device| {
+        let [_, name, input @ ..] = recording.arguments(device, window);
+        master.worker(&name).args(input).start()
+    };
+    let workers: Vec<_> = (1..devices).map(worker).collect();
+    [master].into_iter().chain(workers).collect()
+}
+
+/// Waits for a result in which `pick` finds something.
+fn wait_for_result<T>(master: &Process, pick: impl Fn(&Value) -> Option<T>) -> T {
+    let whole_lines = || master.stdout().rsplit_once('\n').map(|(lines, _)| json_lines(lines));
+    poll(|| whole_lines()?.iter().rev().find_map(&pick)).expect("no such result came")
+}
+
+/// Kills a device that is tasked, and checks every result of the run.
+fn survives_losing_a_tasked_device(recording: &Recording, processes: &mut [Process]) {
+    let casualty = wait_for_result(&processes[0], |result| {
+        let tasked = result["tree"].as_array()?.iter().find(|place| place["tasked"] == true)?;
+        Some(number(&tasked["device"]))
+    });
+    processes[casualty].kill();
+    recording.check(&processes[0].finish().success().json_lines(), Some(casualty));
+}
+
+fn alone(input: &str) -> Launch {
+    swing(["run", "sensors", "--window", "50ms", "--input", input])
+}
+
+/// The count and the sum of a reading over all windows.
+fn total(results: &[Value], name: &str) -> (f64, f64) {
+    let field = |result: &Value, field| result["readings"][name][field].as_f64().unwrap_or(0.0);
+    let sum = results.iter().map(|result| field(result, "count") * field(result, "mean")).sum::<f64>();
+    (results.iter().map(|result| field(result, "count")).sum(), sum.round())
+}
+
+#[test]
+fn the_tree_mends_when_an_aggregator_dies() {
+    let recording = Recording::made_up(7, 30);
+    let mut processes = swarm(&recording, 7, 0.05, &["--algorithm", "random", "--coverage", "1"]);
+    survives_losing_a_tasked_device(&recording, &mut processes);
+}
+
+#[test]
+fn a_relay_that_stalls_loses_nothing() {
+    let recording = Recording::made_up(4, 20);
+    let mut processes = swarm(&recording, 4, 0.1, &["--coverage", "0"]);
+    processes[0].wait_for_lines(1);
+    processes[1].signal("STOP");
+    let is_left_out = |result: &Value| result["missing"].as_array().unwrap().contains(&"d1".into());
+    wait_for_result(&processes[0], |result| (is_left_out(result) || result["window"] == 19).then_some(()));
+    processes[1].signal("CONT");
+    // On a very busy machine it may be evicted before it is woken.
+    let run = processes[0].finish().success();
+    recording.check(&run.json_lines(), run.stderr.contains("d1 left").then_some(1));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root, iproute2, nftables and the Intel Lab data in SWING_TEST_DATA"]
+fn sixteen_devices_on_limited_links_match_a_central_computation() {
+    let recording = Recording::intel_lab(16, 16, 6);
+    let mut swarm = lan::LimitedSwarm::start(&recording, &[2000; 16], 0.4, &["--coverage", "0.5", "--fan-out", "3"]);
+    survives_losing_a_tasked_device(&recording, &mut swarm.processes);
+}
+
+#[test]
+fn a_device_reads_itself_by_default() {
+    let mut master = swing(["run", "sensors", "--window", "50ms"]).start();
+    let load = wait_for_result(&master, |result| result["readings"]["device.load"]["max"].as_f64());
+    assert!((0.0..=100.0).contains(&load));
+    master.signal("INT");
+    master.finish();
+}
+
+#[test]
+fn lines_are_counted_once_and_a_bad_one_is_named() {
+    let lines: String = (1..=5000).map(|number| format!("Heat={number}\n")).collect();
+    assert_eq!(total(&alone("-").input(lines).run().success().json_lines(), "heat"), (5000.0, 12_502_500.0));
+    let run = alone("exec:echo a 1; echo oops; echo a 2").run().says("line 2 is \"oops\"");
+    assert_eq!(total(&run.json_lines(), "a"), (2.0, 3.0));
+    alone("exec:exit 3").run().exits(1).says("the program failed");
+    alone("absent.csv").run().exits(1).says("there is no file absent.csv");
+}
+
+#[test]
+fn a_program_ends_with_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut master = alone("exec:sleep 600 & echo pid $!; wait").dir(folder.path()).start();
+    let pid = wait_for_result(&master, |result| result["readings"]["pid"]["max"].as_f64());
+    master.signal("INT");
+    master.finish();
+    wait_until("the program has ended", || !is_running(pid as u32));
+}
+
+#[test]
+fn a_phones_sensors_are_named_by_the_users_words() {
+    let folder = tempfile::tempdir().unwrap();
+    let sample =
+        "{\n \"TMD2725 Light\": {\n  \"values\": [\n 7 ] },\n \"LSM6 Accelerometer\": { \"values\": [0, 1, 9] }\n}";
+    let script = format!("#!/bin/sh\necho \"$@\" >> calls\n[ \"$1\" = -c ] || echo '{{}} {sample} {sample}'\n");
+    // A file that this process has open for writing cannot be run by a sibling test's child.
+    let write = std::process::Command::new("sh")
+        .args(["-c", "printf %s \"$0\" > termux-sensor", &script])
+        .current_dir(&folder)
+        .status();
+    assert!(write.unwrap().success());
+    fs::set_permissions(folder.path().join("termux-sensor"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let run = alone("termux-sensor:light,accelerometer").dir(folder.path()).env("PATH", path).run().success();
+    assert_eq!(
+        [total(&run.json_lines(), "light"), total(&run.json_lines(), "accelerometer.2")],
+        [(2.0, 14.0), (2.0, 18.0)]
+    );
+    assert_eq!(fs::read_to_string(folder.path().join("calls")).unwrap(), "-d 25 -s light,accelerometer\n-c\n");
+}
