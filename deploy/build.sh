@@ -100,7 +100,8 @@ for target in "${targets[@]}"; do
     release=$scratch/$folder
     mkdir "$release"
     cp -R "$program" "$DEPLOY"/{service.sh,termux.sh,worker.toml,services} "$release"
-    if [[ $name == swing ]]; then cp "$CHECKOUT"/{README.md,LICENSE} "$release"; fi
+    cp "$CHECKOUT/docs/deploy.md" "$release/README.md"
+    cp "$CHECKOUT/LICENSE" "$release/LICENSE.swing"
     if [[ -n $graph ]]; then pack_graph "$graph" "$release"; fi
     printf 'program=%s\nprotocol=%s\n' "$name" "$(protocol_in "$network_crate")" >"$release/manifest"
     COPYFILE_DISABLE=1 tar -C "$scratch" -cf - "$folder" | gzip >"$out/$folder.tar.gz"

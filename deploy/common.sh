@@ -2,6 +2,7 @@
 # What the scripts that run on the developer's machine share.
 
 DEPLOY=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck disable=SC2034
 CHECKOUT=$(dirname "$DEPLOY")
 # A graph's folder that is larger than this is more likely a home folder than an app.
 LARGEST_APP_KB=1048576

@@ -86,7 +86,7 @@ load_manager() {
     . "$HERE/services/$manager.sh"
 }
 
-version() { "$ROOT"/program/* --version; }
+version() { env "$ROOT"/program/* --version; }
 is_running() { [ -n "$(service_pid)" ]; }
 
 starts_and_lasts() {

@@ -182,8 +182,8 @@ send() {
     mkdir "$extras"
     [[ -z $code ]] || printf '%s\n' "$code" >"$extras/code"
     [[ -z ${configs[$1]} ]] || { cp "${configs[$1]}" "$extras/settings.toml" && options+=' --config settings.toml'; }
-    COPYFILE_DISABLE=1 tar -cf - -C "$scratch/$(platform_of "$1")" . -C "$extras" . | gzip -1 | remote "$1" \
-        "umask 077; d=\$(mktemp -d) && cd \"\$d\" && tar -xzmof - && sh service.sh install$options; s=\$?; cd; rm -rf \"\$d\"; exit \$s"
+    COPYFILE_DISABLE=1 tar -cf - -C "$scratch/$(platform_of "$1")" . -C "$extras" . | remote "$1" \
+        "umask 077; d=\$(mktemp -d) && cd \"\$d\" && tar -xmof - && sh service.sh install$options; s=\$?; cd; rm -rf \"\$d\"; exit \$s"
 }
 
 manage() {

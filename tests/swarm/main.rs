@@ -12,8 +12,11 @@ mod face;
 #[cfg(feature = "lab")]
 mod plan;
 mod sensors;
+#[cfg(target_os = "linux")]
+mod deploy;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;
 #[cfg(feature = "dashboard")]
 mod views;
+mod translate;

@@ -38,6 +38,8 @@ pub mod terminal;
 mod toml_file;
 #[cfg(feature = "dashboard")]
 mod top;
+#[cfg(unix)]
+mod wake_lock;
 
 use std::{
     process::{ExitCode, Termination},

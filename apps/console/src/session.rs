@@ -56,7 +56,7 @@ pub(crate) struct DeviceArgs {
     /// Its name in reports [default: the host name]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
-    /// How many tuples it works on at once; with 0 it hosts only sources and sinks [default: one per core]
+    /// How many tuples it works on at once; with 0 it hosts only sources and sinks [default: one per core, if memory allows]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_SLOTS)))]
     pub slots: Option<u32>,
     /// Offer a program as a unit: one process per slot, a line in and a line out. The shell runs COMMAND
@@ -126,6 +126,8 @@ pub(crate) struct Session {
     pub offers: Arc<Offers>,
     pub happenings: Receiver<Happening>,
     sender: SyncSender<Happening>,
+    #[cfg(unix)]
+    _awake: crate::wake_lock::WakeLock,
 }
 
 impl Session {
@@ -144,7 +146,14 @@ impl Session {
                 std::process::exit(1);
             }
         })?;
-        Ok(Self { device, offers, happenings, sender })
+        Ok(Self {
+            device,
+            offers,
+            happenings,
+            sender,
+            #[cfg(unix)]
+            _awake: crate::wake_lock::WakeLock::take(),
+        })
     }
 
     /// Starts being the master of `job`.

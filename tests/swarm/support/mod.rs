@@ -8,11 +8,13 @@
 
 mod launch;
 mod process;
+mod stand_ins;
 
 use std::time::{Duration, Instant};
 
 pub use launch::{Launch, program, swing};
 pub use process::{Finished, JoinCommand, Process};
+pub use stand_ins::StandIns;
 
 /// How long any one wait may last. It is long because tests share a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);

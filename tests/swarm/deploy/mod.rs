@@ -1,0 +1,75 @@
+//! The scripts in `deploy/`, and what Swing does on the devices that they serve.
+
+mod services;
+mod ssh;
+mod termux;
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use crate::support::{Launch, StandIns, program, swing};
+
+const SWING: &str = env!("CARGO_BIN_EXE_swing");
+
+fn script(name: &str) -> Launch {
+    program(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy").join(name))
+}
+
+fn new_code() -> String {
+    swing(["code"]).run().success().text().trim().into()
+}
+
+/// Has `build.sh` pack `contents` as the program, into the folder `out`, and gives the archive.
+fn pack(contents: impl AsRef<[u8]>, out: &Path) -> PathBuf {
+    let tools = StandIns::none();
+    tools.add("gzip", r#"PATH=${PATH#*:} exec gzip --fast"#);
+    let binary = tools.path("swing");
+    fs::write(&binary, contents).unwrap();
+    fs::set_permissions(&binary, fs::Permissions::from_mode(0o755)).unwrap();
+    let build = tools.on(script("build.sh")).args(["host", "--binary"]).arg(binary).arg("--out").arg(out);
+    build.run().success().text().trim().into()
+}
+
+/// A program that packs at once, and is the real one kept to loopback.
+fn small_program() -> String {
+    format!("#!/bin/sh\ncase $1 in join | run) set -- \"$@\" --listen 127.0.0.1:0 ;; esac\nexec '{SWING}' \"$@\"\n")
+}
+
+/// Unpacks `archive` beside itself, and gives the release's folder.
+fn unpack(archive: &Path) -> PathBuf {
+    program("tar").arg("-xzf").arg(archive).dir(archive.parent().unwrap()).run().success();
+    archive.with_extension("").with_extension("")
+}
+
+/// Everything below `folder`.
+fn tree(folder: &Path) -> String {
+    program("find").args([".", "-mindepth", "1"]).dir(folder).run().success().text()
+}
+
+#[test]
+fn a_hosts_file_is_read_as_people_write_it() {
+    let tools = StandIns::none();
+    tools.add("ssh", r#"case $* in *dead*) echo "no route" >&2; exit 255 ;; *) printf 'running\033[2J\n' ;; esac"#);
+    let status = |hosts: &str| {
+        fs::write(tools.path("hosts"), hosts).unwrap();
+        tools.on(script("swarm.sh")).arg("status").arg(tools.path("hosts")).run()
+    };
+    let run = status("\u{feff}pi@one # kitchen\r\n\r\n  dead\t\r\npi@one\r\nphone:8022").exits(1).says("1 of 3");
+    assert_eq!(run.text(), "pi@one: running[2J\ndead: no route\nphone:8022: running[2J\n");
+    status("one\n-oProxyCommand=x\n").exits(1).says("hosts:2: write one device a line");
+    status("My devices\none\n").exits(1).says("a comment starts with #");
+    assert_eq!(tools.calls().lines().count(), 3);
+}
+
+#[test]
+#[ignore = "needs shellcheck and systemd-analyze"]
+fn the_scripts_and_the_unit_pass_their_checkers() {
+    let checks = "shellcheck -x deploy/*.sh deploy/services/*.sh && \
+                  systemd-analyze verify --recursive-errors=no deploy/services/swing.service";
+    let run = program("sh").args(["-c", checks]).dir(env!("CARGO_MANIFEST_DIR")).run();
+    assert_eq!(run.text() + &run.stderr, "");
+    run.success();
+}

@@ -1,0 +1,129 @@
+//! `service.sh` under each service manager. runit is real; systemd and launchd are stand-ins, which
+//! run the command line that they find in the installed file.
+
+use std::{fs, path::PathBuf};
+
+use super::{new_code, pack, script, small_program, tree, unpack};
+use crate::support::{Launch, Process, StandIns, program, swing, wait_until};
+
+/// Starts and stops `$command`, for the stand-in managers.
+const SUPERVISOR: &str = r#"
+pid() { p=$(cat "$TMPDIR/pid" 2>/dev/null) && ps -o stat= -p "$p" | grep -qv Z && echo "$p"; }
+start() { sh -c "$command" >>"$TMPDIR/journal" 2>&1 </dev/null & echo $! >"$TMPDIR/pid"; }
+stop() { if p=$(pid); then kill "$p"; while pid >/dev/null; do sleep 0.1; done; fi; }
+"#;
+
+const SYSTEMCTL: &str = r#"
+command=$(sed -n "s|%h|$HOME|; s/^ExecStart=/exec /p" "$HOME/.config/systemd/user/swing.service" 2>/dev/null)
+case $2 in start) start ;; stop) stop ;; show) pid || echo 0 ;; esac
+"#;
+
+const LAUNCHCTL: &str = r#"
+command=$(sed -n 's/&amp;/\&/; s|.*<string>\(exec .*\)</string>|\1|p' "$HOME/Library/LaunchAgents/swing.plist")
+case $1 in bootstrap) start ;; bootout) stop ;; print) p=$(pid) && printf '\tpid = %s\n' "$p" ;; esac
+"#;
+
+struct Device {
+    tools: StandIns,
+    home: PathBuf,
+    code: String,
+}
+
+impl Device {
+    fn new(tools: StandIns) -> Self {
+        let home = tools.path("it's home");
+        fs::create_dir(&home).unwrap();
+        Self { tools, home, code: new_code() }
+    }
+
+    fn run(&self, launch: Launch) -> Launch {
+        self.tools.on(launch).env("HOME", &self.home).env("XDG_CONFIG_HOME", "")
+    }
+
+    fn install(&self, contents: &str) -> Launch {
+        let release = unpack(&pack(contents, &self.tools.path("releases")));
+        self.run(program("sh").arg(release.join("service.sh")).arg("install")).env("SWING_CODE", &self.code)
+    }
+
+    fn service(&self, action: &str) -> Launch {
+        self.run(program("sh").arg(self.home.join(".swing/service.sh")).arg(action))
+    }
+
+    /// A master with one line for the unit `upper`, and the options that make a worker serve it.
+    fn master(&self) -> (Process, [String; 4]) {
+        let master = swing(["map", "upper", "--slots", "0"]).env("SWING_CODE", &self.code).input("hello\n").start();
+        let settings = self.tools.path("settings.toml");
+        fs::write(&settings, "[units]\nupper = 'tr a-z A-Z'\n").unwrap();
+        let options = ["--peer".into(), master.join_command().peer, "--config".into(), settings.display().to_string()];
+        (master, options)
+    }
+
+    fn assert_leaves_nothing(&self) {
+        self.service("uninstall").run().success();
+        assert_eq!(tree(&self.home), "");
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.service("uninstall").run();
+    }
+}
+
+#[test]
+fn under_systemd_a_release_that_does_not_stay_up_is_rolled_back() {
+    let device = Device::new(StandIns::none());
+    device.tools.add("systemctl", &format!("{SUPERVISOR}{SYSTEMCTL}"));
+    device.tools.add("loginctl", "");
+    device.tools.add("journalctl", r#"cat "$TMPDIR/journal""#);
+    let (mut master, options) = device.master();
+    device.install(&small_program()).args(options).run().success();
+    assert_eq!(master.finish().success().text(), "HELLO\n");
+
+    let failed = device.install("#!/bin/sh\n[ $1 != join ] || echo cannot start\n").run().exits(1).says("is back");
+    assert!(failed.text().contains("cannot start"));
+    assert!(device.service("status").run().success().text().starts_with("running swing"));
+    device.assert_leaves_nothing();
+    let calls = device.tools.calls();
+    assert!(["enable swing", "enable-linger", "disable-linger"].iter().all(|call| calls.contains(call)), "{calls}");
+    assert!(!calls.contains(&device.code));
+}
+
+#[test]
+fn under_launchd_a_master_appends_to_its_output() {
+    let device = Device::new(StandIns::none());
+    device.tools.add("launchctl", &format!("{SUPERVISOR}{LAUNCHCTL}"));
+    let desk = device.tools.path("");
+    fs::write(desk.join("graph.toml"), "[source.text]\n[sink.out]\nfrom = 'text'\n").unwrap();
+    fs::write(desk.join("it's text"), "hello\n").unwrap();
+    fs::write(desk.join("out.jsonl"), "earlier\n").unwrap();
+    let run = ["--", "run", "graph.toml", "--input", "it's text", "--output", "out.jsonl"];
+    device.install(&small_program()).args(run).dir(&desk).run().success();
+    let output = || fs::read_to_string(desk.join("out.jsonl")).unwrap();
+    wait_until("the result is written", || output().contains("hello"));
+    assert!(output().starts_with("earlier\n"));
+    device.assert_leaves_nothing();
+}
+
+#[test]
+#[ignore = "needs runit"]
+fn one_script_makes_a_phone_a_worker_that_is_restarted() {
+    let phone = Device::new(StandIns::termux());
+    phone.tools.add("pkg", "");
+    let services = phone.tools.path("var/service");
+    fs::create_dir_all(&services).unwrap();
+    let runit = phone.run(program("runsvdir").arg(&services)).start();
+    let archive = pack(small_program(), &phone.tools.path("releases"));
+    let (mut master, options) = phone.master();
+    phone.run(script("termux.sh")).under(["sh"]).arg(archive).args(options).input(phone.code.as_str()).run().success();
+    assert_eq!(master.finish().success().text(), "HELLO\n");
+    assert!(phone.tools.calls().contains("pkg install -y termux-services"));
+    assert!(phone.home.join(".termux/boot/swing").exists() && phone.tools.path("bin/swing").exists());
+
+    program("sv").arg("kill").arg(services.join("swing")).run().success();
+    wait_until("runit has restarted it", || phone.tools.calls().matches("termux-wake-lock").count() == 2);
+    phone.assert_leaves_nothing();
+    assert_eq!(tree(&services), "");
+    assert!(!phone.tools.path("bin/swing").is_symlink());
+    runit.signal("HUP");
+}
