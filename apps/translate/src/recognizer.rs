@@ -25,7 +25,7 @@ macro_rules! moonshine_file {
                 $folder,
                 $file
             )],
-            credit: "Moonshine tiny, by Useful Sensors; MIT",
+            credit: "Moonshine tiny, by Useful Sensors (MIT)",
         }
     };
 }

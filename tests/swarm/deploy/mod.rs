@@ -1,5 +1,6 @@
 //! The scripts in `deploy/`, and what Swing does on the devices that they serve.
 
+mod cloudlet;
 mod services;
 mod ssh;
 mod termux;

@@ -79,6 +79,7 @@ pub(super) struct BuiltIn {
     /// How many samples the last good packet had.
     packet_length: usize,
     damaged_packets: u64,
+    samples_read: u64,
 }
 
 impl BuiltIn {
@@ -97,13 +98,15 @@ impl BuiltIn {
             interleaved: Vec::new(),
             packet_length: 0,
             damaged_packets: 0,
+            samples_read: 0,
         })
     }
 
     fn read(&mut self) -> Result<Option<Vec<f32>>> {
         let Some((rate, samples)) = self.decode()? else {
-            return self.resampler.take().map(Resampler::finish).transpose();
+            return self.finish();
         };
+        self.samples_read += samples.len() as u64;
         // Files that were joined end to end can change their rate.
         let mut ready = match self.resampler.take_if(|resampler| resampler.rate() != rate) {
             Some(old) => old.finish()?,
@@ -128,8 +131,8 @@ impl BuiltIn {
                     continue;
                 }
                 // A recorder that was cut off, or wrote to a pipe, promised more than it gave.
-                Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => return self.ended(),
-                Ok(None) => return self.ended(),
+                Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
+                Ok(None) => return Ok(None),
                 Err(error) => return Err(error.into()),
             };
             match self.decoder.decode(&packet) {
@@ -155,9 +158,18 @@ impl BuiltIn {
         }
     }
 
-    fn ended<T>(&self) -> Result<Option<T>> {
+    /// The last samples, and then `None`.
+    fn finish(&mut self) -> Result<Option<Vec<f32>>> {
         ensure!(self.damaged_packets == 0 || self.packet_length > 0, "all of its sound is damaged");
-        Ok(None)
+        let Some(resampler) = self.resampler.take() else {
+            return Ok(None);
+        };
+        let promised = self.format.default_track(TrackType::Audio).and_then(|track| track.num_frames).unwrap_or(0);
+        let [read, promised] = [self.samples_read, promised].map(|samples| samples / resampler.rate() as u64);
+        if read + 1 < promised {
+            tracing::warn!("{} may be cut short: it ends after {read} s, and its header gives {promised} s", self.name);
+        }
+        resampler.finish().map(Some)
     }
 }
 
