@@ -5,6 +5,8 @@
 mod cli;
 #[cfg(feature = "dashboard")]
 mod dashboard;
+#[cfg(target_os = "linux")]
+mod deploy;
 mod doctor;
 #[cfg(feature = "dashboard")]
 mod energy;
@@ -17,6 +19,6 @@ mod deploy;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;
+mod translate;
 #[cfg(feature = "dashboard")]
 mod views;
-mod translate;

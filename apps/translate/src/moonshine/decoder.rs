@@ -6,7 +6,7 @@ use anyhow::Result;
 use rten_simd::SimdOp;
 use rten_vecmath::Softmax;
 
-use super::{matrix::Matrix, weights::Weights};
+use super::{embeddings::Embeddings, matrix::Matrix, weights::Weights};
 
 const LAYERS: usize = 6;
 const WIDTH: usize = 288;
@@ -21,8 +21,7 @@ const ROTARY_BASE: f32 = 10_000.0;
 const NORM_EPSILON: f32 = 1e-5;
 
 pub(super) struct Decoder {
-    /// They serve both ways: from a token to a state, and from a state to each token's score.
-    embeddings: Matrix,
+    embeddings: Embeddings,
     layers: Vec<Layer>,
     norm: Vec<f32>,
 }
@@ -41,13 +40,12 @@ impl Decoder {
         let mut memories: Vec<_> = self.layers.iter().map(|layer| (Memory::default(), layer.listen(heard))).collect();
         let mut token = START_TOKEN;
         (0..).map_while(move |position| {
-            let mut state = self.embeddings.column(token);
+            let mut state = self.embeddings.of(token);
             let turns = turns(position);
             for (layer, (said, heard)) in self.layers.iter().zip(&mut memories) {
                 layer.step(&mut state, &turns, said, heard);
             }
-            let scores = self.embeddings.apply(&normalize(&state, &self.norm));
-            token = scores.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?.0;
+            token = self.embeddings.likeliest(&normalize(&state, &self.norm))?;
             (token != END_TOKEN).then_some(token)
         })
     }

@@ -5,6 +5,7 @@
 //! weights for each token, so memory sets its pace; it is run here, on weights of half the size.
 
 mod decoder;
+mod embeddings;
 mod matrix;
 mod vocabulary;
 mod weights;

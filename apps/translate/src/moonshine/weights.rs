@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use rten_onnx::onnx::ModelProto;
 
-use super::matrix::Matrix;
+use super::{embeddings::Embeddings, matrix::Matrix};
 
 pub(super) struct Weights {
     tensors: HashMap<String, Vec<u8>>,
@@ -40,10 +40,10 @@ impl Weights {
         Ok(Matrix::new(inputs, outputs, |input, output| float(&bytes, input * outputs + output)))
     }
 
-    /// The tokens' embeddings, one to an output.
-    pub fn embeddings(&mut self, width: usize, tokens: usize) -> Result<Matrix> {
+    /// The tokens' embeddings.
+    pub fn embeddings(&mut self, width: usize, tokens: usize) -> Result<Embeddings> {
         let bytes = self.take("model.decoder.embed_tokens.weight_merged_0", width * tokens)?;
-        Ok(Matrix::new(width, tokens, |input, token| float(&bytes, token * width + input)))
+        Ok(Embeddings::new(width, tokens, |input, token| float(&bytes, token * width + input)))
     }
 
     fn take(&mut self, name: &str, length: usize) -> Result<Vec<u8>> {
