@@ -40,6 +40,10 @@ pub struct DeviceConfig {
     pub append: bool,
     /// Paces its sources at this many tuples a second, as live ones.
     pub rate: Option<f64>,
+    /// How late its live tuples may be before they are dropped, in place of the app's own span.
+    pub span: Option<Duration>,
+    /// The least time that its units take over a tuple, so that it can stand in for a slower device.
+    pub pace: Option<Duration>,
     /// Its power profile, and when it rests.
     pub energy: EnergyConfig,
 }
@@ -58,6 +62,8 @@ impl DeviceConfig {
             watch: false,
             append: false,
             rate: None,
+            span: None,
+            pace: None,
             energy: EnergyConfig::default(),
         }
     }

@@ -3,19 +3,23 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod cli_join;
+mod cli_outputs;
 #[cfg(feature = "dashboard")]
 mod dashboard;
+mod demo;
 #[cfg(target_os = "linux")]
 mod deploy;
 mod doctor;
 #[cfg(feature = "dashboard")]
 mod energy;
 mod face;
+mod graph_file;
+mod map;
 #[cfg(feature = "lab")]
 mod plan;
+mod programs;
 mod sensors;
-#[cfg(target_os = "linux")]
-mod deploy;
 pub mod support;
 #[cfg(target_os = "linux")]
 pub mod testbed;

@@ -46,6 +46,9 @@ pub(crate) struct JoinArgs {
     /// Print the results here too
     #[arg(long)]
     watch: bool,
+    /// Leave when stdin ends, so as not to outlive the program that started this worker
+    #[arg(long, conflicts_with = "inputs")]
+    until_stdin_ends: bool,
     #[command(flatten)]
     streams: StreamArgs,
     #[command(flatten)]
@@ -74,6 +77,9 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
     let greeting = format!("{} is looking for a master, with {} slots", plan.config.name, plan.config.slots);
     let session = Session::start(plan)?;
     let _served = http::serve(args.device.http, &session.device, None)?;
+    if args.until_stdin_ends {
+        session.interrupt_at_end_of_stdin()?;
+    }
     terminal::say(greeting.replace(" 1 slots", " 1 slot"));
     serve(&session, &mut membership, &args.peers)
 }

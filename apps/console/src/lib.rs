@@ -16,6 +16,7 @@ mod cli;
 mod code;
 #[cfg(feature = "dashboard")]
 mod dashboard;
+mod demo;
 mod doctor;
 mod graph_file;
 mod http;
@@ -54,7 +55,6 @@ use crate::cli::Subcommand;
 pub use crate::{
     doctor::Finding,
     graph_file::{NoOptions, Part},
-    signals::on_interrupt,
 };
 
 /// Runs the command line of a program that has one app.
@@ -122,6 +122,13 @@ impl Console {
     /// Adds a check to `doctor`, for something that an app needs.
     pub fn doctor(mut self, check: impl Fn() -> Vec<Finding> + 'static) -> Self {
         self.checks.push(Box::new(check));
+        self
+    }
+
+    /// Adds the command `demo`, which runs an app on several worker processes, lets one join late
+    /// and kills another. `script` gives the arguments of `run` for an input of so many seconds.
+    pub fn demo(mut self, about: &str, script: impl Fn(u32) -> Vec<String> + 'static) -> Self {
+        self.commands.insert(0, Subcommand::new("demo", about, move |console, args| demo::run(console, args, &script)));
         self
     }
 

@@ -81,23 +81,44 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("give a time above 0, such as 500ms, 30s or 2min")
 }
 
-/// What a master needs to know of its app before it starts.
+/// What a master needs to know beyond its flags.
 #[derive(Default)]
-pub(crate) struct Traits {
-    /// Whatever else it may read, such as a gallery.
+pub(crate) struct Setting {
+    /// Whatever the app may read besides its inputs, such as a gallery.
     pub reads: Vec<OsString>,
     pub one_line_a_tuple: bool,
+    /// Stands in for this device's code.
+    pub code: Option<Code>,
+    /// Stands in for the progress bar.
+    pub audience: Option<Box<dyn Audience>>,
+}
+
+/// Follows a run as it goes on.
+pub(crate) trait Audience {
+    fn hear(&mut self, event: Event) {
+        terminal::say(event);
+    }
+
+    /// Is called several times a second. An error ends the run.
+    fn tick(&mut self, session: &Session) -> Result<()>;
+}
+
+impl Audience for Option<Bar> {
+    fn tick(&mut self, session: &Session) -> Result<()> {
+        self.iter_mut().for_each(|bar| bar.update(session.device.progress()));
+        Ok(())
+    }
 }
 
 /// Runs the app that `prepare` gives, to its end.
 pub(crate) fn lead(
     console: &Console,
     MasterArgs { streams, job: args, device }: MasterArgs,
-    traits: Traits,
+    setting: Setting,
     prepare: impl FnOnce(&Plan, Launch) -> Result<Prepared>,
 ) -> Result<ExitCode> {
     let written: Vec<_> = streams.outputs.iter().cloned().chain(args.report.clone().map(Into::into)).collect();
-    outputs::check(&[&streams.inputs[..], &traits.reads].concat(), &written)?;
+    outputs::check(&[&streams.inputs[..], &setting.reads].concat(), &written)?;
     let report_folder = args.report.as_ref().and_then(|report| report.parent());
     if let Some(folder) = report_folder.filter(|folder| *folder != "" && !folder.is_dir()) {
         bail!(Usage(format!("the report cannot be written: there is no folder {}", folder.display())));
@@ -108,7 +129,7 @@ pub(crate) fn lead(
     let typed_input = streams.inputs.iter().any(|input| input == "-") && io::stdin().is_terminal();
     let bar = (io::stderr().is_terminal() && !results_on_screen && !typed_input).then(Bar::default);
 
-    let code = code::current_or_new(&Home::locate()?)?;
+    let code = setting.code.map_or_else(|| code::current_or_new(&Home::locate()?), Ok)?;
     let mut launch = Launch::default();
     (launch.inputs, launch.outputs) = (streams.inputs.clone(), streams.outputs.clone());
     let mut plan = Plan::new(console, Role::Master, code.clone(), &device, streams)?;
@@ -120,7 +141,7 @@ pub(crate) fn lead(
         ..Job::new(prepare(&plan, launch)?)
     };
     if let Some(path) = &resumed {
-        job.resume = resume::rewind(path, traits.one_line_a_tuple)?;
+        job.resume = resume::rewind(path, setting.one_line_a_tuple)?;
     } else if plan.config.append {
         outputs::end_torn_lines(&plan.config.outputs)?;
     }
@@ -132,7 +153,7 @@ pub(crate) fn lead(
     let _served = http::serve(device.http, &session.device, join_command(&session, &code))?;
     announce(&session, &code);
     session.run(job)?;
-    let outcome = follow(&session, bar);
+    let outcome = follow(&session, setting.audience.unwrap_or_else(|| Box::new(bar)));
     session.leave().filter(|event| matches!(event, Event::Warning(_))).for_each(terminal::say);
     conclude(outcome?, args.report)
 }
@@ -154,7 +175,7 @@ fn announce(session: &Session, code: &Code) {
     terminal::say(text);
 }
 
-fn follow(session: &Session, mut bar: Option<Bar>) -> Result<Outcome> {
+fn follow(session: &Session, mut audience: Box<dyn Audience>) -> Result<Outcome> {
     let mut interrupted = false;
     loop {
         match session.happenings.recv_timeout(TICK) {
@@ -163,7 +184,7 @@ fn follow(session: &Session, mut bar: Option<Bar>) -> Result<Outcome> {
                 if let Event::DeviceJoined { .. } = event {
                     session.offers.set_alone(false);
                 }
-                terminal::say(event);
+                audience.hear(event);
             }
             Ok(Happening::Interrupt) => {
                 terminal::say("finishing what is under way; press Ctrl-C again to stop at once");
@@ -177,9 +198,7 @@ fn follow(session: &Session, mut bar: Option<Bar>) -> Result<Outcome> {
         if interrupted {
             session.device.end_run();
         }
-        if let Some(bar) = &mut bar {
-            bar.update(session.device.progress());
-        }
+        audience.tick(session)?;
     }
 }
 

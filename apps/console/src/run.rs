@@ -14,21 +14,23 @@ use swing_actors::{
 };
 
 use crate::{
-    Console,
+    Console, cli,
     graph_file::GraphFile,
     map::{MapApp, Mapping},
-    master::{self, MasterArgs, Traits},
+    master::{self, MasterArgs, Setting},
     spelling,
 };
 
 const RUN_EXAMPLES: &str = "Examples:
   swing run face --input door.mp4 --gallery people/
   swing run translate --input talk.wav --output talk.srt
-  swing run graph.toml --input camera --min-workers 2";
+  swing run graph.toml --input camera --min-workers 2
+  swing run face --help     # adds the app's own options";
 
 const MAP_EXAMPLES: &str = "Examples:
   swing map upper --unit 'upper=tr a-z A-Z' < words.txt
-  swing map score --slots 0 --pure < urls.txt     # on each worker: swing join --unit 'score=python3 score.py'";
+  swing map score --slots 0 --pure < urls.txt
+  swing join --unit 'score=python3 score.py'     # on each worker";
 
 #[derive(Args)]
 struct RunArgs {
@@ -47,7 +49,7 @@ pub(crate) fn define(console: &Console, command: Command) -> Command {
     });
     RunArgs::augment_args(command)
         .subcommands(apps)
-        .subcommand_value_name("APP")
+        .override_usage(format!("{} run <APP> [OPTIONS]", cli::program_name()))
         .subcommand_help_heading("Apps")
         .args_conflicts_with_subcommands(true)
         .disable_help_subcommand(true)
@@ -59,11 +61,15 @@ fn own_flags(app: &dyn AnyApp) -> Command {
 }
 
 pub(crate) fn run(console: &Console, flags: &ArgMatches) -> Result<ExitCode> {
+    run_in(console, flags, Setting::default())
+}
+
+pub(crate) fn run_in(console: &Console, flags: &ArgMatches, setting: Setting) -> Result<ExitCode> {
     let named = |name: &Path| console.apps.iter().find(|app| name == app.app_name());
     if let Some((name, flags)) = flags.subcommand()
         && let Some(app) = named(name.as_ref())
     {
-        return run_app(console, &**app, flags, MasterArgs::from_arg_matches(flags)?);
+        return run_app(console, &**app, flags, MasterArgs::from_arg_matches(flags)?, setting);
     }
     let RunArgs { app: name, master } = RunArgs::from_arg_matches(flags)?;
     let only_app = console.apps.first().filter(|_| console.apps.len() == 1);
@@ -73,9 +79,9 @@ pub(crate) fn run(console: &Console, flags: &ArgMatches) -> Result<ExitCode> {
         (Some(app), _) => {
             let defaults =
                 own_flags(&**app).try_get_matches_from([app.app_name()]).unwrap_or_else(|error| error.exit());
-            run_app(console, &**app, &defaults, master)
+            run_app(console, &**app, &defaults, master, setting)
         }
-        (None, Some(path)) if path.exists() || path.extension().is_some() => run_file(console, &path, master),
+        (None, Some(path)) if path.exists() || path.extension().is_some() => run_file(console, &path, master, setting),
         (None, Some(name)) => {
             let name = name.to_string_lossy();
             bail!(Usage(spelling::unknown("app", &name, names()) + ". To run something, " + &choices))
@@ -84,22 +90,32 @@ pub(crate) fn run(console: &Console, flags: &ArgMatches) -> Result<ExitCode> {
     }
 }
 
-fn run_app(console: &Console, app: &dyn AnyApp, flags: &ArgMatches, master: MasterArgs) -> Result<ExitCode> {
+fn run_app(
+    console: &Console,
+    app: &dyn AnyApp,
+    flags: &ArgMatches,
+    master: MasterArgs,
+    setting: Setting,
+) -> Result<ExitCode> {
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
-    let traits = Traits { reads: values.map(OsString::from).collect(), one_line_a_tuple: app.has_one_line_a_tuple() };
-    master::lead(console, master, traits, |_, launch| app.prepare_from(flags, launch))
+    let setting = Setting {
+        reads: values.map(OsString::from).collect(),
+        one_line_a_tuple: app.has_one_line_a_tuple(),
+        ..setting
+    };
+    master::lead(console, master, setting, |_, launch| app.prepare_from(flags, launch))
 }
 
-fn run_file(console: &Console, path: &Path, mut master: MasterArgs) -> Result<ExitCode> {
+fn run_file(console: &Console, path: &Path, mut master: MasterArgs, setting: Setting) -> Result<ExitCode> {
     let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
         file.placement().filter(|(unit, _)| placement.iter().all(|(placed, _)| placed != unit)).collect();
     placement.extend(unless_overridden);
-    let traits = Traits { reads: vec![path.into()], one_line_a_tuple: false };
-    master::lead(console, master, traits, |plan, mut launch| {
+    let setting = Setting { reads: vec![path.into()], ..setting };
+    master::lead(console, master, setting, |plan, mut launch| {
         let shape = file.prepare(&mut launch)?;
         Prepared::new(&*plan.graphs, shape.into(), launch)
     })
@@ -126,7 +142,7 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }
-    master::lead(console, master, Traits::default(), |plan, launch| {
+    master::lead(console, master, Setting::default(), |plan, launch| {
         Prepared::new(&MapApp(plan.offers.clone()), mapping, launch)
     })
 }

@@ -48,6 +48,9 @@ pub(crate) struct StreamArgs {
     /// Pace the input at N tuples a second, as a live source
     #[arg(long, value_name = "N", value_parser = rate)]
     pub rate: Option<f64>,
+    /// How late live input may be before it is dropped [default: the app's own, or about 1s]
+    #[arg(long, value_name = "TIME", value_parser = crate::master::duration)]
+    pub span: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -62,6 +65,9 @@ pub(crate) struct DeviceArgs {
     /// Offer a program as a unit: one process per slot, a line in and a line out. The shell runs COMMAND
     #[arg(long = "unit", value_name = "NAME=COMMAND")]
     pub programs: Vec<Program>,
+    /// Take at least this long over each tuple, to stand in for a slower device
+    #[arg(long, value_name = "TIME", value_parser = crate::master::duration)]
+    pub pace: Option<Duration>,
     /// Where to listen; port 0 picks one. A loopback address turns mDNS off
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
@@ -113,6 +119,8 @@ impl Plan {
             outputs: streams.outputs,
             append: streams.append,
             rate: streams.rate,
+            span: streams.span,
+            pace: device.pace,
             energy: device.energy.clone(),
             ..defaults
         };
@@ -161,6 +169,16 @@ impl Session {
         let (device, sender) = (self.device.clone(), self.sender.clone());
         let run = move || drop(sender.send(Happening::RunEnded(Box::new(device.run(job)))));
         thread::Builder::new().name("run".into()).spawn(run)?;
+        Ok(())
+    }
+
+    /// Takes the end of stdin for an interrupt, which comes even if the parent process is killed.
+    pub fn interrupt_at_end_of_stdin(&self) -> Result<()> {
+        let sender = self.sender.clone();
+        thread::Builder::new().name("stdin".into()).spawn(move || {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            let _ = sender.send(Happening::Interrupt);
+        })?;
         Ok(())
     }
 

@@ -1,9 +1,14 @@
 //! Ctrl-C and SIGTERM. SIGHUP is left alone, so that `nohup` works.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 
+/// `timeout` and some service managers signal both a process and its group, which is one request.
+const ECHO: Duration = Duration::from_millis(250);
+
 /// Calls `handler`, on a thread of its own, each time that the user asks the process to stop.
-pub fn on_interrupt(mut handler: impl FnMut() + Send + 'static) -> Result<()> {
+pub(crate) fn on_interrupt(mut handler: impl FnMut() + Send + 'static) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     #[cfg(unix)]
@@ -14,10 +19,15 @@ pub fn on_interrupt(mut handler: impl FnMut() + Send + 'static) -> Result<()> {
     #[cfg(windows)]
     let (mut interrupt, mut terminate) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
     let listen = async move {
+        let mut last: Option<Instant> = None;
         loop {
             tokio::select! {
-                _ = interrupt.recv() => handler(),
-                _ = terminate.recv() => handler(),
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if last.is_none_or(|last| last.elapsed() > ECHO) {
+                last = Some(Instant::now());
+                handler();
             }
         }
     };

@@ -55,6 +55,10 @@ impl App for FaceApp {
         "Names the faces in a video, a picture, a folder of pictures, a camera or a stream"
     }
 
+    fn one_line_a_tuple(&self) -> bool {
+        true
+    }
+
     fn prepare(&self, options: Options, launch: &mut Launch) -> Result<Params> {
         Params::prepare(options, launch)
     }

@@ -70,6 +70,10 @@ impl App for Translate {
         "Translates English speech into Spanish text or subtitles"
     }
 
+    fn one_line_a_tuple(&self) -> bool {
+        true
+    }
+
     fn prepare(&self, options: Options, launch: &mut Launch) -> Result<Params> {
         let subtitles = launch.outputs.iter().any(|output| subtitles::Format::of(Path::new(output)).is_some());
         let several = launch.inputs.len() > 1 || launch.inputs.iter().any(|input| Path::new(input).is_dir());

@@ -25,6 +25,7 @@ use crate::{
 /// slow batch from a hung tuple, and can pass on what was done before a hang.
 pub(super) struct Work {
     pub envelopes: Vec<Envelope>,
+    pub pace: Option<Duration>,
     pub outcomes: Mutex<Vec<Result<Payload>>>,
 }
 
@@ -84,7 +85,12 @@ pub(super) fn start(
 fn perform(unit: &mut dyn AnyUnit, work: &Arc<Work>, streams: &Streams) -> bool {
     let inputs: Vec<_> = work.envelopes.iter().map(|e| (streams.origin(e.key), &e.payload)).collect();
     let mut broke = false;
+    let mut paced = work.pace.map(|pace| (pace, Instant::now()));
     let mut record = |outcome: Result<Payload>| {
+        if let Some((pace, began)) = &mut paced {
+            std::thread::sleep(pace.saturating_sub(began.elapsed()));
+            *began = Instant::now();
+        }
         let abandoned = Arc::strong_count(work) == 1;
         broke = abandoned || outcome.as_ref().is_err_and(|error| error.is::<Broken>() || error.is::<Fatal>());
         work.outcomes.lock().push(outcome);

@@ -175,7 +175,7 @@ impl UnitActor {
         {
             envelopes.iter_mut().for_each(|envelope| envelope.leave_queue(now));
             let outcomes = Mutex::new(Vec::with_capacity(envelopes.len()));
-            let work = Arc::new(Work { envelopes, outcomes });
+            let work = Arc::new(Work { envelopes, outcomes, pace: host.config.pace });
             let _ = self.instances[idle].orders.try_send(Order::Work(work.clone(), self.run.streams()));
             let queued = now.saturating_duration_since(arrived);
             let (taken, stuck_for, setbacks) = Default::default();

@@ -61,3 +61,39 @@ pub fn is_running(pid: u32) -> bool {
     let zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
     !zombie && rustix::process::test_kill_process(id).is_ok()
 }
+
+/// A folder for one test, which goes when the test ends.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    /// A folder that holds these files, each given by name and text.
+    pub fn with<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.into_iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
+        folder
+    }
+
+    /// The text of one of its files, which is empty if there is no such file yet.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.join(name)).unwrap_or_default()
+    }
+}
+
+impl std::ops::Deref for Folder {
+    type Target = std::path::Path;
+
+    fn deref(&self) -> &std::path::Path {
+        self.0.path()
+    }
+}
+
+impl AsRef<std::path::Path> for Folder {
+    fn as_ref(&self) -> &std::path::Path {
+        self
+    }
+}
+
+/// `swing map` on one device with two slots, whose unit is `command`.
+pub fn map_through(command: &str) -> Launch {
+    swing(["map", "u", "--slots", "2", "--unit", &format!("u={command}")])
+}

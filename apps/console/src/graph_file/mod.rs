@@ -51,7 +51,11 @@ impl GraphFile {
     /// The units that it keeps to certain devices, with those devices.
     pub fn placement(&self) -> impl Iterator<Item = (String, Vec<String>)> {
         let placed = self.shape.nodes.iter().zip(&self.entries).filter(|(_, entry)| !entry.on.is_empty());
-        placed.map(|(node, entry)| (node.name.clone(), entry.on.clone()))
+        placed.flat_map(|(node, entry)| {
+            let helpers = entry.part.iter().flat_map(|(part, _)| &part.helpers);
+            let units = helpers.map(|suffix| format!("{}-{suffix}", node.name)).chain([node.name.clone()]);
+            units.map(|unit| (unit, entry.on.clone()))
+        })
     }
 
     /// Prepares its parts, on the master, and gives what workers are told.

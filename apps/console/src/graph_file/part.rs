@@ -33,6 +33,7 @@ type Wire = dyn for<'g> Fn(&[u8], &'g Graph, Option<Stream<'g, Datum>>, &str) ->
 pub struct Part {
     pub(super) name: String,
     pub(super) kind: NodeKind,
+    pub(super) helpers: Vec<String>,
     /// `None` stands for any type.
     pub(super) takes: Option<TypeId>,
     pub(super) gives: Option<TypeId>,
@@ -79,6 +80,12 @@ impl Part {
         Self::new::<_, _, I, Datum>(name, NodeKind::Sink, Self::no_options, wire)
     }
 
+    /// Says that `wire` also adds a unit called `NAME-suffix`, which `on` is to place too.
+    pub fn with_helper(mut self, suffix: &str) -> Self {
+        self.helpers.push(suffix.into());
+        self
+    }
+
     /// The `prepare` of a part that needs none.
     pub fn no_options(_: NoOptions, _: &Path, _: &mut Launch) -> Result<()> {
         Ok(())
@@ -98,6 +105,7 @@ impl Part {
         Self {
             name: name.into(),
             kind,
+            helpers: Vec::new(),
             takes: specific(TypeId::of::<I>()),
             gives: specific(TypeId::of::<T>()),
             check: |options| options.try_into::<O>().map(drop),

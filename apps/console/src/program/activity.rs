@@ -16,7 +16,10 @@ pub(super) enum Activity {
 }
 
 pub(super) fn can_be_watched() -> bool {
-    ["children", "syscall"].iter().all(|file| std::fs::read(format!("/proc/thread-self/{file}")).is_ok())
+    // From level 2, Yama hides even a child's system calls.
+    let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    !matches!(yama.trim(), "2" | "3")
+        && ["children", "syscall"].iter().all(|file| std::fs::read(format!("/proc/thread-self/{file}")).is_ok())
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
@@ -35,8 +38,10 @@ mod linux {
 
     #[derive(Clone, Copy, PartialEq, Eq)]
     enum Thread {
-        Busy,
-        ReadsPipe,
+        Runs,
+        Sleeps,
+        ReadsStdin,
+        ReadsOtherPipe,
         /// It waits, with no timeout, for another thread or process of the tree.
         Parked,
         Other,
@@ -52,6 +57,8 @@ mod linux {
 
     fn look(root: u32) -> std::io::Result<Activity> {
         let (mut processes, mut context_switches, mut idle) = (vec![root.to_string()], 0, true);
+        let (mut sleeps, mut reads_stdin) = (false, false);
+        let stdin = fs::read_link(format!("/proc/{root}/fd/0")).ok();
         while let Some(pid) = processes.pop() {
             let mut threads = Vec::new();
             for task in fs::read_dir(format!("/proc/{pid}/task"))? {
@@ -63,33 +70,45 @@ mod linux {
                 let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:"));
                 context_switches += counts.filter_map(|(_, count)| count.trim().parse::<u64>().ok()).sum::<u64>();
                 let stopped = status.contains("State:\tT");
-                threads.push(if stopped { Thread::Other } else { classify(&task)? });
+                threads.push(if stopped { Thread::Other } else { classify(&task, stdin.as_deref())? });
                 processes.extend(fs::read_to_string(task.join("children"))?.split_whitespace().map(String::from));
             }
             // A process that is back at its input is done, even if its thread pool still spins.
-            if threads.contains(&Thread::Busy) && !threads.contains(&Thread::ReadsPipe) {
+            let reads = threads.contains(&Thread::ReadsStdin) || threads.contains(&Thread::ReadsOtherPipe);
+            if threads.contains(&Thread::Runs) && !reads {
                 return Ok(Activity::Busy);
             }
-            idle &= threads.iter().all(|thread| matches!(thread, Thread::ReadsPipe | Thread::Parked));
+            sleeps |= threads.contains(&Thread::Sleeps) && !reads;
+            reads_stdin |= threads.contains(&Thread::ReadsStdin);
+            idle &= threads
+                .iter()
+                .all(|thread| matches!(thread, Thread::ReadsStdin | Thread::ReadsOtherPipe | Thread::Parked));
         }
-        Ok(if idle { Activity::Idle { context_switches } } else { Activity::Unknown })
+        // While stdin is being read, a sleeper may be a helper that never does anything else.
+        Ok(match (idle, sleeps && !reads_stdin) {
+            (true, _) => Activity::Idle { context_switches },
+            (_, true) => Activity::Busy,
+            _ => Activity::Unknown,
+        })
     }
 
-    fn classify(task: &Path) -> std::io::Result<Thread> {
+    fn classify(task: &Path, stdin: Option<&Path>) -> std::io::Result<Thread> {
         let call = fs::read_to_string(task.join("syscall"))?;
         let mut words = call.split_whitespace();
         let Some(Ok(number @ 0..)) = words.next().map(str::parse::<libc::c_long>) else {
-            return Ok(Thread::Busy);
+            return Ok(Thread::Runs);
         };
         let args: Vec<_> = words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
         let [first, _, _, timeout, ..] = args[..] else { return Ok(Thread::Other) };
         Ok(match number {
-            libc::SYS_read | libc::SYS_readv | libc::SYS_splice
-                if leads_to(&task.join(format!("fd/{first}")), "pipe:") =>
-            {
-                Thread::ReadsPipe
+            libc::SYS_read | libc::SYS_readv | libc::SYS_splice => {
+                match fs::read_link(task.join(format!("fd/{first}")))? {
+                    target if !is_a("pipe", &target) => Thread::Other,
+                    target if Some(&*target) == stdin => Thread::ReadsStdin,
+                    _ => Thread::ReadsOtherPipe,
+                }
             }
-            libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Thread::Busy,
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Thread::Sleeps,
             libc::SYS_wait4 | libc::SYS_waitid => Thread::Parked,
             libc::SYS_futex if timeout == 0 => Thread::Parked,
             libc::SYS_epoll_pwait if timeout as i32 == -1 && !has_socket(task)? => Thread::Parked,
@@ -98,10 +117,11 @@ mod linux {
     }
 
     fn has_socket(task: &Path) -> std::io::Result<bool> {
-        Ok(fs::read_dir(task.join("fd"))?.flatten().any(|descriptor| leads_to(&descriptor.path(), "socket:")))
+        let descriptors = fs::read_dir(task.join("fd"))?.flatten();
+        Ok(descriptors.flat_map(|descriptor| fs::read_link(descriptor.path())).any(|target| is_a("socket", &target)))
     }
 
-    fn leads_to(descriptor: &Path, kind: &str) -> bool {
-        fs::read_link(descriptor).is_ok_and(|target| target.to_string_lossy().starts_with(kind))
+    fn is_a(kind: &str, target: &Path) -> bool {
+        target.to_string_lossy().starts_with(&format!("{kind}:"))
     }
 }

@@ -57,7 +57,7 @@ impl Child {
         if STDBUF.is_some() {
             command.arg("-oL").arg(&*SHELL);
         }
-        command.arg("-c").arg(&program.command).env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
+        command.arg("-c").arg(script(&program.command, wiring)).env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
         command.current_dir(program.folder.as_deref().unwrap_or(".".as_ref()));
         // Without a terminal to be had, a program that buffers ends up with a process per record.
         let (stdout, its_stdout) = match (wiring == Wiring::Terminal).then(raw_terminal) {
@@ -160,6 +160,19 @@ impl Drop for Group {
         self.kill();
         let _ = self.0.wait();
     }
+}
+
+/// Debian's `awk` is mawk, which waits for a full buffer of input unless it is told not to. Told so,
+/// it ignores `RS`.
+fn script(command: &str, wiring: Wiring) -> String {
+    if wiring != Wiring::Terminal || !command.contains("awk") || command.contains("RS") {
+        return command.into();
+    }
+    let is_mawk = |name: &&str| {
+        on_path(name).and_then(|path| path.canonicalize().ok()).is_some_and(|path| path.ends_with("mawk"))
+    };
+    let prompt = |name| format!("{name}() {{ command {name} -W interactive \"$@\"; }}; ");
+    ["awk", "mawk"].into_iter().filter(is_mawk).map(prompt).collect::<String>() + command
 }
 
 /// Our end and the program's of a terminal that changes no byte.

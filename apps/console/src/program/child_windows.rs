@@ -14,7 +14,7 @@ use bytes::{Bytes, BytesMut};
 use super::{Flow, Program, Wiring, stderr::Relay};
 
 /// Keeps Ctrl-C for Swing.
-const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+pub(crate) const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 const READ_BYTES: usize = 64 << 10;
 
 pub(super) struct Child {

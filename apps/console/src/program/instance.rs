@@ -80,7 +80,7 @@ impl Instance {
         let mut conversation = instance.spawn()?;
         // A master on its own meets the exit again with its first record, and then ends the run.
         if conversation.settle(START_PATIENCE, &offers.stopping)? == Heard::Ended && !offers.alone.load(Relaxed) {
-            bail!("its program did not start: {}", describe(&conversation.end()));
+            bail!("its program ended before it could work: {}", describe(&conversation.end()));
         }
         instance.conversation = Some(conversation);
         Ok(instance)
@@ -222,8 +222,7 @@ impl Instance {
             exit.status.and_then(|status| status.code()).is_some_and(|code| NOT_RUNNABLE.contains(&code));
         let never_started = (not_runnable || exit.read_nothing) && !self.offer.has_answered.load(Relaxed);
         if never_started && self.offers.alone.load(Relaxed) {
-            let program = &self.offer.program;
-            bail!(Fatal(format!("the program of `{}` did not start: {how}. Mend its command.", program.unit)));
+            bail!(Fatal(format!("its program ended before it could work: {how}. Mend its command.")));
         }
         if conversation.owed() > 0 || self.memory == Memory::Stateful {
             let noun = self.framing.noun();
@@ -235,8 +234,8 @@ impl Instance {
     /// The program answered only once its stdin was closed.
     fn rewire(&mut self) -> Result<()> {
         let (unit, noun) = (&self.offer.program.unit, self.framing.noun());
-        let cause = format!("the program of `{unit}` buffers its output until its input ends");
-        let mend = format!("Make it flush after each {noun} (mawk needs `-W interactive`)");
+        let cause = "its program buffers its output until its input ends";
+        let mend = format!("Make it flush after each {noun}");
         if self.memory == Memory::Stateful {
             bail!(Fatal(format!("{cause}. {mend}.")));
         }
@@ -244,7 +243,7 @@ impl Instance {
         let mut wiring = self.offer.wiring.lock();
         if *wiring < next && next == Wiring::ProcessPerRecord {
             terminal::say(format_args!(
-                "warning: {cause}, so it is started anew for each {noun}, which is slow. {mend}."
+                "warning: `{unit}`: {cause}, so it is started anew for each {noun}, which is slow. {mend}."
             ));
         }
         *wiring = next.max(*wiring);
@@ -267,9 +266,9 @@ impl Instance {
     }
 
     fn miscount(&self, comparison: &str, detail: &str, mend: &str) -> Error {
-        let (unit, noun) = (&self.offer.program.unit, self.framing.noun());
+        let noun = self.framing.noun();
         Error::new(Fatal(format!(
-            "the program of `{unit}` printed {comparison} {noun}s than it got{detail}, so its results cannot be \
+            "its program printed {comparison} {noun}s than it got{detail}, so its results cannot be \
              matched to their inputs. It must print exactly one {noun} for each that it reads. {mend}."
         )))
     }

@@ -1,0 +1,56 @@
+//! The bundled apps' sources, units and sinks, by the names that graph files use.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use swing_console::{Launch, NoOptions, Part, Result, Stream};
+use swing_face::{Engine, Params};
+use swing_media::video::{DEFAULT_WIDTH, Frame};
+use swing_translate::{Caption, CaptionSink, ModelFiles, Phrase, Phrases, Recognizer, Translator};
+
+pub fn all() -> Vec<Part> {
+    let share_speech_model = |_: NoOptions, _: &Path, launch: &mut Launch| ModelFiles::share(launch);
+    vec![
+        Part::source("video", frame_width, |width, graph, name| {
+            graph.counts_frames();
+            graph.source(name, move |input| swing_face::open(input, width))
+        }),
+        Part::unit("faces", enrol, |params: Params, frames: &Stream<Frame>, name| {
+            params.recognize(&params.detect(frames, &format!("{name}-detector")), name)
+        })
+        .with_helper("detector"),
+        Part::source("speech", Part::no_options, |(), graph, name| graph.source(name, Phrases::open)),
+        Part::unit("transcribe", share_speech_model, |model: ModelFiles, phrases: &Stream<Phrase>, name| {
+            phrases.unit(name, move |setup| Recognizer::new(setup, &model)).pure()
+        }),
+        Part::unit("translate", Part::no_options, |(), english: &Stream<Caption>, name| {
+            english.unit(name, Translator::new).pure()
+        }),
+        Part::sink("captions", |captions: &Stream<Caption>, name| captions.sink(name, CaptionSink::open)),
+    ]
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct VideoOptions {
+    width: Option<std::num::NonZeroU16>,
+}
+
+fn frame_width(options: VideoOptions, _: &Path, _: &mut Launch) -> Result<u32> {
+    Ok(options.width.map_or(DEFAULT_WIDTH, |width| width.get().into()))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct FaceOptions {
+    gallery: Option<PathBuf>,
+    engine: Engine,
+    threshold: Option<f32>,
+    every_frame: bool,
+}
+
+fn enrol(options: FaceOptions, folder: &Path, launch: &mut Launch) -> Result<Params> {
+    let FaceOptions { gallery, engine, threshold, every_frame } = options;
+    let gallery = gallery.map(|gallery| folder.join(gallery));
+    Params::prepare(swing_face::Options { gallery, engine, threshold, every_frame, ..Default::default() }, launch)
+}

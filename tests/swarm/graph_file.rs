@@ -1,0 +1,139 @@
+//! `swing run graph.toml` and `swing check`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, json_lines, numbers, swing};
+
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python/graph.toml");
+
+const BRANCHES: &str = r#"
+rate = 1
+span = "30s"
+
+[source.numbers]
+use = "json"
+
+[unit.double]
+from = "numbers"
+command = "sh double.sh"
+pure = true
+
+[unit.odd]
+from = "numbers"
+command = 'while read n; do if [ $((n % 2)) = 1 ]; then echo $n; else echo null; fi; done'
+on = "b"
+
+[unit.pairs]
+join = ["double", "odd"]
+
+[unit.total]
+from = ["double", "odd"]
+command = 'sum=0; while read n; do sum=$((sum + n)); echo $sum; done'
+stateful = true
+
+[sink.paired]
+from = "pairs"
+
+[sink.totals]
+from = "total"
+"#;
+
+fn field(lines: &[Value], key: &str) -> Vec<Value> {
+    lines.iter().map(|line| line[key].clone()).collect()
+}
+
+#[test]
+fn branches_join_merge_and_keep_state_across_three_processes() {
+    let folder = Folder::with([("graph.toml", BRANCHES), ("double.sh", "while read n; do echo $((2 * n)); done")]);
+    let graph = folder.join("graph.toml");
+    let master = swing(["run"]).arg(&graph).args(["--input", "-", "--slots", "0", "--min-workers", "2", "--output"]);
+    let mut master =
+        master.arg(format!("totals={}", folder.join("totals.jsonl").display())).input(numbers(100)).start();
+    let _workers = ["a", "b"].map(|name| master.worker(name).arg("--graph").arg(&graph).start());
+
+    let paired = master.finish().success().json_lines();
+    let odd = |n: u64| Some(n).filter(|n| n % 2 == 1).into_iter();
+    let pair = |n| json!({"source": "stdin", "seq": n, "double": [2 * n], "odd": odd(n).collect::<Vec<_>>()});
+    assert_eq!(paired, (0..100).map(pair).collect::<Vec<_>>());
+    let mut sum = 0;
+    let totals = (0..100).flat_map(|n| [2 * n].into_iter().chain(odd(n))).map(|n| {
+        sum += n;
+        json!(sum)
+    });
+    assert_eq!(field(&json_lines(&folder.read("totals.jsonl")), "result"), totals.collect::<Vec<_>>());
+}
+
+fn chain(source: &str, unit: &str) -> Folder {
+    let graph = format!("[source.input]\n{source}\n[unit.u]\nfrom = 'input'\n{unit}\n[sink.results]\nfrom = 'u'");
+    Folder::with([("graph.toml", &*graph)])
+}
+
+#[test]
+fn a_worker_runs_only_what_its_own_user_offers() {
+    let folder = chain("", "command = 'touch ran; cat'\nformat = 'text'");
+    let mut master = swing(["run", "graph.toml", "--input", "-", "--slots", "0"]).dir(&folder).input("a\n").start();
+    let _bare = master.worker("bare").dir(&folder).start();
+    master.wait_for_stderr("--unit u=COMMAND");
+    let _able = master.worker("pi").args(["--unit", "u=tr a b"]).start();
+    assert_eq!(field(&master.finish().success().json_lines(), "result"), ["b"]);
+    assert!(!folder.join("ran").exists());
+}
+
+#[test]
+fn frames_reach_a_program_as_messagepack_or_as_json() {
+    let frames = |format| {
+        let folder = chain("use = 'video'\noptions.width = 160", &format!("command = 'cat'\nformat = '{format}'"));
+        swing(["run", "graph.toml", "--input", "sample:1"]).dir(&folder).run().success().json_lines()
+    };
+    let packed = frames("msgpack");
+    assert_eq!(packed.len(), 24);
+    assert!(packed[0]["jpeg"].as_str().unwrap().starts_with("/9j/"), "a JPEG starts so in base64");
+    assert_eq!(packed, frames("json"));
+}
+
+#[test]
+fn a_wrong_line_or_answer_fails_in_its_place() {
+    let folder = chain("use = 'json'", "command = 'sed s/2/two/'");
+    let finished = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input("1\n2\n{\n4\n").run().exits(1);
+    let lines = finished.json_lines();
+    assert_eq!(field(&lines, "result"), [json!(1), Value::Null, Value::Null, json!(4)]);
+    assert!(lines[1]["error"].as_str().unwrap().contains("\"two\" is not JSON"));
+    assert!(lines[2]["error"].as_str().unwrap().contains("not JSON"));
+}
+
+#[test]
+fn a_bundled_unit_names_faces() {
+    let folder = chain("use = 'video'", "use = 'faces'\noptions.engine = 'classic'\non = 'here'");
+    let run = swing(["run", "graph.toml", "--input", "sample:1", "--name", "here"]).dir(&folder).run().success();
+    assert!(run.json_lines().iter().any(|line| line["faces"][0]["name"].is_string()), "{}", run.text());
+}
+
+#[test]
+fn check_lists_a_sound_graph_and_every_mistake_of_another() {
+    assert!(swing(["check", EXAMPLE]).run().success().text().contains("brightness <- frames"));
+    let folder = chain("use = 'vidoe'", "use = 'faces'\npure = true");
+    let finished = swing(["check", "graph.toml"]).dir(&folder).run().exits(1);
+    finished.says("line 2: unknown source `vidoe` (did you mean `video`?)").says("line 6: `u` is a bundled unit");
+}
+
+#[test]
+#[ignore = "needs ffmpeg, and Python with msgpack and pillow"]
+fn the_python_example_sees_the_lights_change() {
+    let folder = Folder::with([]);
+    let clip = "color=white:d=1[a];color=black:d=1[b];color=gray:d=1[c];[a][b][c]concat=n=3";
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    assert!(
+        ffmpeg
+            .args(["-v", "error", "-filter_complex", clip, "room.mp4"])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let master = swing(["run", EXAMPLE, "--input", "room.mp4", "--slots", "0", "--min-workers", "2"]);
+    let mut master = master.dir(&folder).start();
+    let _workers = ["a", "b"].map(|name| master.worker(name).args(["--graph", EXAMPLE, "--slots", "1"]).start());
+    let changes = master.finish().success().json_lines();
+    assert_eq!(field(&changes, "lights"), ["on", "off", "on"]);
+    assert_eq!(field(&changes, "seq"), [0, 25, 50]);
+}
