@@ -46,6 +46,11 @@ pub fn device<'a>(snapshot: &'a Value, name: &str) -> &'a Value {
     snapshot["devices"].as_array().unwrap().iter().find(|device| device["name"] == name).unwrap_or(&Value::Null)
 }
 
+/// A stall on a loaded machine has tuples replayed, so this may be more than were sent.
+fn processed(snapshot: &Value, name: &str) -> u64 {
+    device(snapshot, name)["processed"].as_u64().unwrap_or(0)
+}
+
 /// The status and body of the answer to a GET, or to a POST of `body`.
 fn request(address: &str, path: &str, headers: &[&str], body: Option<Value>) -> Option<(u16, String)> {
     let (method, body) = body.map_or(("GET", String::new()), |body| ("POST", body.to_string()));
@@ -69,7 +74,7 @@ pub fn small_swarm() -> (Process, Process, Site) {
     let worker = master.worker(ODD_NAME).args(["--unit", "same=cat"]).args(ANY_PORT).start();
     master.feed(numbers(20));
     let site = Site::of(&master);
-    site.snapshot_when(|all| all["runs"][0]["delivered"] == 20 && device(all, ODD_NAME)["processed"] == 20);
+    site.snapshot_when(|all| all["runs"][0]["delivered"] == 20 && processed(all, ODD_NAME) >= 20);
     (master, worker, site)
 }
 
@@ -114,11 +119,12 @@ fn a_workers_controls_reach_the_master() {
     let workers_site = Site::of(&worker);
     assert_eq!(workers_site.ask("/api/policy", Some(json!({"run": run, "policy": "round-robin"}))).0, 204);
     assert_eq!(workers_site.ask("/api/rest", Some(json!({"run": run, "device": id, "rested": true}))).0, 204);
-    site.snapshot_when(|all| all["runs"][0]["policy"] == "round-robin" && device(all, ODD_NAME)["state"] == "resting");
+    let before = site
+        .snapshot_when(|all| all["runs"][0]["policy"] == "round-robin" && device(all, ODD_NAME)["state"] == "resting");
 
     master.feed(numbers(30));
-    let after = site.snapshot_when(|all| all["runs"][0]["delivered"] == 50 && device(all, "spare")["processed"] == 30);
-    assert_eq!(device(&after, ODD_NAME)["processed"], 20);
+    let after = site.snapshot_when(|all| all["runs"][0]["delivered"] == 50 && processed(all, "spare") >= 30);
+    assert_eq!(processed(&after, ODD_NAME), processed(&before, ODD_NAME));
 }
 
 #[test]

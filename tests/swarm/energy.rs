@@ -2,10 +2,12 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use crate::{
     dashboard::{ANY_PORT, Site, device},
     doctor::Phone,
-    support::{is_running, json_file, numbers, swing, wait_until},
+    support::{is_running, json_file, numbers, poll, swing, wait_until},
 };
 
 #[test]
@@ -37,14 +39,19 @@ fn a_drained_or_hot_phone_gets_no_work_and_one_without_the_api_does() {
             && device(all, "willing")["vitals"]["battery_percent"] == 18.0
             && ["willing", "charging", "hung"].iter().all(|name| device(all, name)["state"] == "idle")
     });
+    let elapsed = |all: &Value| all["runs"][0]["elapsed_seconds"].as_f64().unwrap();
+    let began = elapsed(&site.snapshot_when(|all| all["runs"][0]["phase"] == "running"));
     workers[4].wait_for_stderr("termux-battery-status gave no answer");
-    let hung = fs::read_to_string(pid_file).unwrap().trim().parse().unwrap();
+    let hung = poll(|| fs::read_to_string(&pid_file).ok()?.trim().parse().ok()).unwrap();
     wait_until("the hung command's child has been ended too", || !is_running(hung));
-    // Tuples have flowed for long enough to be metered, and every device's state has reached the router.
-    let began = site.snapshot_when(|_| true)["runs"][0]["elapsed_seconds"].as_f64().unwrap();
-    site.snapshot_when(|all| all["runs"][0]["elapsed_seconds"].as_f64().unwrap() > began + 2.0);
+    // A shorter run is not metered.
+    site.snapshot_when(|all| elapsed(all) > began + 5.0);
 
-    master.feed(numbers(300));
+    wait_until("each phone that may work has worked", || {
+        master.feed(numbers(10));
+        let all = site.snapshot_when(|_| true);
+        ["willing", "charging", "hung"].iter().all(|name| device(&all, name)["processed"] != 0)
+    });
     master.finish().success().says("an estimate");
     let report = json_file(report);
     for (name, works) in [("drained", false), ("hot", false), ("willing", true), ("charging", true), ("hung", true)] {

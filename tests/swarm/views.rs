@@ -23,7 +23,7 @@ fn status_shows_the_whole_swarm_from_any_member() {
         assert!(device(&status, ODD_NAME)["vitals"]["watts"].as_f64().unwrap() > 0.0);
         let actors = status["actors"].as_array().unwrap();
         let unit = actors.iter().find(|actor| actor["kind"] == "unit" && actor["device"] == ODD_NAME).unwrap();
-        assert_eq!(unit["tuples_out"], 20);
+        assert!(unit["tuples_out"].as_u64().unwrap() >= 20);
         assert_eq!(status["edges"][0]["to"], ODD_NAME);
     }
 }
@@ -92,7 +92,7 @@ fn top_fits_a_phone_follows_keys_and_tells_of_a_lost_connection() {
     terminal.tmux(&["send-keys", "Tab"]);
     terminal.wait_for("LINK");
     terminal.tmux(&["send-keys", "3"]);
-    terminal.wait_for("MAILBOX");
+    terminal.wait_for("OUT/S");
     terminal.tmux(&["resize-window", "-x", "3", "-y", "2"]);
     master.kill();
     terminal.tmux(&["resize-window", "-x", "120", "-y", "30"]);

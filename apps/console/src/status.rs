@@ -48,7 +48,6 @@ fn describe(snapshot: &Snapshot) -> String {
 pub(crate) fn figures(run: &Run) -> Vec<String> {
     let latency = run.recent_latency_ms.unwrap_or(run.latency_ms);
     let mut figures = vec![
-        format!("latency {} (p95 {})", millis(latency.p50), millis(latency.p95)),
         format!("{} delivered", run.delivered),
         format!("{} dropped", run.dropped),
         format!("{} failed", run.failed),
@@ -56,6 +55,9 @@ pub(crate) fn figures(run: &Run) -> Vec<String> {
         format!("{} to reorder", run.reorder_depth),
         format!("about {} per watt", run.tuples.rate(run.estimated_rate_per_watt)),
     ];
+    if run.delivered > 0 {
+        figures.insert(0, format!("latency {} (p95 {})", millis(latency.p50), millis(latency.p95)));
+    }
     figures.splice(..0, run.target_rate.map(|rate| format!("target {}", run.tuples.rate(rate))));
     figures
 }
@@ -136,21 +138,27 @@ pub(crate) fn edges(snapshot: &Snapshot, run: &Run) -> Table {
         ("UNIT", Left, |edge| edge.node.clone()),
         ("FROM", Left, |edge| edge.from.clone()),
         ("TO", Left, |edge| edge.to.clone()),
-        ("RATE", Right, |edge| number(edge.rate)),
         ("LINK", Right, |edge| millis(edge.transmission_ms)),
         ("QUEUE", Right, |edge| millis(edge.queueing_ms)),
         ("WORK", Right, |edge| millis(edge.processing_ms)),
+        ("RATE", Right, |edge| number(edge.rate)),
         ("WEIGHT", Right, |edge| percent(edge.weight)),
         ("IN FLIGHT", Right, |edge| edge.in_flight.to_string()),
         ("SELECTED", Left, |edge| if edge.selected { "yes" } else { "no" }.into()),
     ];
-    Table::of(snapshot.edges.iter().filter(|edge| edge.run == run.id), columns)
+    let edges = || snapshot.edges.iter().filter(|edge| edge.run == run.id);
+    // The master is often the only upstream, and then goes without saying.
+    let master = devices_of(snapshot, Some(run)).find(|device| device.master);
+    let only_master = edges().all(|edge| master.is_some_and(|master| master.name == edge.from));
+    let columns: Vec<_> = columns.iter().filter(|(title, ..)| !only_master || *title != "FROM").copied().collect();
+    Table::of(edges(), &columns)
 }
 
 pub(crate) fn actors(snapshot: &Snapshot, run: &Run) -> Table {
     let columns: &[Column<Actor>] = &[
         ("DEVICE", Left, |actor| actor.device.clone()),
-        ("ACTOR", Left, |actor| format!("{} {}", name(actor.kind), actor.node.as_deref().unwrap_or_default())),
+        ("ACTOR", Left, |actor| name(actor.kind)),
+        ("NODE", Left, |actor| actor.node.clone().unwrap_or_default()),
         ("OUT/S", Right, |actor| number(actor.rate_out)),
         ("BUSY", Right, |actor| percent(actor.busy_share)),
         ("MAILBOX", Right, |actor| actor.mailbox.to_string()),

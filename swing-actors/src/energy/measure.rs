@@ -16,6 +16,9 @@ use super::{Battery, DeviceKind, PowerProfile, output_within};
 
 /// Places each step of the battery's level to within 1% of a phase.
 const READINGS_PER_PHASE: u32 = 100;
+/// An idle phone loses a percent in half an hour, so a phase goes on, up to this many times its
+/// length, until the level has fallen twice.
+const LONGEST_PHASE: u32 = 4;
 /// What a phone's single lithium cell gives on average.
 const CELL_VOLTS: f32 = 3.85;
 /// The time that iperf gets to connect and to report, beyond its sending.
@@ -26,7 +29,7 @@ const IPERF_GRACE: Duration = Duration::from_secs(30);
 #[command(after_help = "Unplug the device, close other apps and leave it alone until the end.\n\n\
     Examples:\n  swing power\n  swing power --capacity 4500mAh --iperf 192.168.1.20")]
 pub struct MeasurePower {
-    /// How long each phase lasts
+    /// How long each phase lasts; longer if the level has yet to fall twice
     #[arg(long, default_value = "30", value_name = "N", value_parser = minutes)]
     minutes: Duration,
     /// What the full battery holds, such as 52Wh or 4500mAh; Linux tells it by itself
@@ -76,7 +79,7 @@ impl MeasurePower {
     fn phase(&self, name: &str, capacity_wh: f32) -> Result<f32> {
         eprintln!("Measuring for {:.1} minutes: {name}", self.minutes.as_secs_f32() / 60.0);
         let (start, mut drain) = (Instant::now(), Drain::default());
-        while start.elapsed() < self.minutes {
+        while start.elapsed() < self.minutes * if drain.percent_per_hour().is_some() { 1 } else { LONGEST_PHASE } {
             // One missed reading must not waste half an hour.
             if let Ok(Some(battery)) = Battery::read() {
                 ensure!(battery.draining, "the device was plugged in: unplug it and measure again");

@@ -23,6 +23,8 @@ const FULL: f64 = 0.9;
 /// A device that is not selected still gets probes, which stay under this share of the work.
 const PROBE_SHARE: f64 = 0.1;
 
+pub(super) const SILENT_MASTER: &str = "the master is silent, so only this device's figures are current";
+
 /// What a run's sources and sink tell, beyond [`Run`].
 #[derive(Default)]
 pub(super) struct Flow {
@@ -48,7 +50,9 @@ pub(super) fn run(run: &Run, obstacle: Option<&str>, flow: &Flow) -> (Pace, Stri
             Pace::Failing,
             format!("failing: {} of {} end in an error", number(flow.failure_rate), run.tuples.rate(offered)),
         ),
-        _ if flow.drop_rate > offered * (1.0 - TOLERANCE) => behind(offered, ", and the rest are dropped"),
+        _ if flow.drop_rate > offered * (1.0 - TOLERANCE) => {
+            behind(run.input_rate.max(run.throughput), ", and the rest are dropped")
+        }
         _ if flow.live && unfinished as f64 > PILE_TUPLES.max(run.input_rate * PILE_SECONDS) => {
             (Pace::Behind, format!("falling behind: {unfinished} {one}s are waiting; add a device"))
         }
@@ -102,7 +106,9 @@ pub(super) fn device(run: &Run, member: Member, device: &Device, routes: &Routes
 fn unavailable(run: &Run, member: Member, device: &Device, edges: &[&Edge]) -> Option<(State, String)> {
     let (seen, one) = (member.seen, run.tuples.one());
     let units = run.nodes.iter().filter(|node| node.kind == NodeKind::Unit).count();
-    Some(if seen.suspected {
+    Some(if seen.suspected && device.master {
+        (State::Silent, "silent: it does not answer".into())
+    } else if seen.suspected {
         (State::Silent, format!("silent: its {one}s go to other devices"))
     } else if seen.leaving {
         (State::Leaving, "leaving: handing its work back".into())
@@ -112,6 +118,8 @@ fn unavailable(run: &Run, member: Member, device: &Device, edges: &[&Edge]) -> O
         (State::Resting, format!("resting: {reason}"))
     } else if seen.preparing {
         (State::Preparing, "getting ready: fetching files and loading units".into())
+    } else if seen.report.is_none() {
+        (State::Idle, "no report from it is at hand".into())
     } else if seen.slots == 0 || units == 0 {
         without_units(member)
     } else if let Some((_, reason)) = seen.lacks.first().filter(|_| seen.lacks.len() >= units && device.rate == 0.0) {
@@ -142,7 +150,9 @@ fn available(run: &Run, member: Member, device: &Device, edges: &[&Edge], routes
     let link = links.min_by(|a, b| a.transmission_ms.total_cmp(&b.transmission_ms));
     let feeds_itself = edges.iter().any(|edge| edge.from == edge.to) && device.master;
     let weak = link.filter(|edge| !feeds_itself && edge.transmission_ms > WEAK_LINK_MS.max(edge.processing_ms));
-    let passed_over = device.rate == 0.0 || device.work_share < PROBE_SHARE && edges.iter().all(|edge| !edge.selected);
+    let holding = member.actors().any(|actor| is_unit(&actor) && actor.now.holding);
+    let unused = device.rate == 0.0 && device.busy_share == 0.0 && !holding;
+    let passed_over = unused || device.work_share < PROBE_SHARE && edges.iter().all(|edge| !edge.selected);
     let others: Vec<f64> = routes.selected.iter().filter(|(name, _)| *name != device.name).map(|&(_, ms)| ms).collect();
 
     if let Some(edge) = weak {
@@ -160,7 +170,7 @@ fn available(run: &Run, member: Member, device: &Device, edges: &[&Edge], routes
         let doing = if device.busy_share >= FULL { "at its limit" } else { "working" };
         let each = sum(member.actors().filter(is_unit).map(Measured::busy)) / device.rate * 1e3;
         (State::Working, format!("{doing}: {}, {} a {one}", run.tuples.rate(device.rate), millis(each)))
-    } else if member.actors().any(|actor| is_unit(&actor) && actor.now.holding) {
+    } else if !unused {
         (State::Working, format!("working on a {one}"))
     } else if run.pace == Pace::Waiting {
         (State::Idle, "ready: waiting for the run to go on".into())

@@ -1,6 +1,6 @@
 //! One device's rates, from the differences between its latest reports.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use crate::{
     ids::{DeviceId, NodeId},
@@ -8,19 +8,20 @@ use crate::{
     routing::DownstreamStats,
 };
 
-/// Rates span three seconds: one would jitter at video rates, and more would hide a change.
-const REPORTS_KEPT: usize = 4;
+/// Twice what the longest span holds, at a report a second.
+const MOST_REPORTS: usize = 24;
 
 /// A device's latest reports, oldest first.
 #[derive(Default)]
 pub(super) struct Reports(VecDeque<MemberReport>);
 
 impl Reports {
-    pub fn record(&mut self, report: &MemberReport) {
+    /// Keeps the reports of the last `span`, and at least two.
+    pub fn record(&mut self, report: &MemberReport, span: Duration) {
         if self.0.back().is_some_and(|last| last.at >= report.at) {
             return;
         }
-        if self.0.len() == REPORTS_KEPT {
+        while self.0.len() >= MOST_REPORTS || self.0.len() > 1 && report.at - self.0[0].at > span {
             self.0.pop_front();
         }
         self.0.push_back(report.clone());
@@ -53,10 +54,14 @@ impl<'a> Member<'a> {
         ends.map_or(0.0, |(then, now)| self.per_second(counter(now) as f64 - counter(then) as f64))
     }
 
-    /// A silent device's last reports say nothing of what it does now.
+    /// Whether its latest report tells what it does now, which a silent device's does not.
+    pub fn is_heard(self) -> bool {
+        !self.seen.suspected && self.seen.report.is_some()
+    }
+
     fn per_second(self, rise: f64) -> f64 {
         match self.reports.0.front().zip(self.reports.0.back()) {
-            Some((then, now)) if now.at > then.at && !self.seen.suspected && rise > 0.0 => {
+            Some((then, now)) if now.at > then.at && self.is_heard() && rise > 0.0 => {
                 rise / (now.at - then.at).as_secs_f64()
             }
             _ => 0.0,

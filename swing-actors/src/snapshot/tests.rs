@@ -167,3 +167,40 @@ fn a_first_snapshot_and_an_idle_one_read_back_from_json() {
         assert_eq!(serde_json::from_str::<Snapshot>(&json).unwrap().devices.len(), devices);
     }
 }
+
+#[test]
+fn a_worker_whose_master_is_silent_shows_no_stale_rates() {
+    let snapshot = after(0, |run| {
+        run.elapsed = Duration::ZERO;
+        run.members[0].suspected = true;
+        run.members.iter_mut().filter(|member| member.name != "a").for_each(|member| member.report = None);
+    });
+    let run = &snapshot.runs[0];
+    assert_eq!((run.pace, run.throughput, run.delivered, run.elapsed_seconds), (Pace::Waiting, 0.0, 96, 4.0));
+    assert!(run.status.contains("the master is silent"));
+    assert_eq!((snapshot.devices[1].rate, snapshot.devices[2].rate), (14.0, 0.0));
+}
+
+#[test]
+fn rates_forget_a_time_when_nobody_watched() {
+    let mut tracker = Tracker::default();
+    for second in [1, 2, 3, 600] {
+        tracker.update(&observe(second, 0));
+    }
+    let mut stopped = observe(600, 0);
+    stopped.runs[0].members.iter_mut().flat_map(|member| &mut member.report).for_each(|report| report.at *= 2);
+    assert_eq!(tracker.update(&stopped).runs[0].throughput, 0.0);
+}
+
+#[test]
+fn a_slow_runs_rate_spans_ten_seconds() {
+    let mut tracker = Tracker::default();
+    let throughputs = (1..=20).map(|second| {
+        // Nothing comes until the twentieth second, which brings 24 frames.
+        let mut observation = observe(second / 20, 0);
+        let reports = observation.runs[0].members.iter_mut().flat_map(|member| &mut member.report);
+        reports.for_each(|report| report.at = Duration::from_secs(second));
+        tracker.update(&observation).runs[0].throughput
+    });
+    assert_eq!(throughputs.collect::<Vec<_>>()[18..], [0.0, 2.4]);
+}

@@ -18,6 +18,11 @@ use crate::{
 
 /// Five minutes, at an observation a second.
 const SAMPLES_KEPT: usize = 300;
+/// Rates span three reports: one would jitter at video rates, and more would hide a change.
+const SPAN: Duration = Duration::from_millis(3500);
+/// Below this many tuples a second, as with speech, three reports often hold none, so rates span ten.
+const SLOW_RATE: f64 = 1.5;
+const SLOW_SPAN: Duration = Duration::from_millis(10_500);
 
 /// Remembers enough of earlier observations to give rates and history.
 #[derive(Default)]
@@ -31,6 +36,7 @@ struct RunTracker {
     /// What devices that have gone had counted, so that a run's totals never fall.
     departed: Totals,
     history: VecDeque<Sample>,
+    slow: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,10 +85,11 @@ impl Tracker {
 
 impl RunTracker {
     fn update(&mut self, seen: &RunObservation, snapshot: &mut Snapshot) {
+        let span = if self.slow { SLOW_SPAN } else { SPAN };
         let mut before = std::mem::take(&mut self.reports);
         for member in &seen.members {
             let mut reports = before.remove(&member.id).unwrap_or_default();
-            member.report.iter().for_each(|report| reports.record(report));
+            member.report.iter().for_each(|report| reports.record(report, span));
             self.reports.insert(member.id, reports);
         }
         self.departed = before.values().fold(self.departed, Totals::with);
@@ -94,12 +101,15 @@ impl RunTracker {
 
         let totals = self.reports.values().fold(self.departed, Totals::with);
         let (mut run, sample) = run(seen, &members, &measured, totals);
+        self.slow = run.input_rate.max(run.throughput) < SLOW_RATE;
         if self.history.back().is_none_or(|last| last.at < sample.at) {
             if self.history.len() == SAMPLES_KEPT {
                 self.history.pop_front();
             }
             self.history.push_back(sample);
         }
+        // Only the master knows the run's age, and it may be silent.
+        run.elapsed_seconds = self.history.back().map_or(run.elapsed_seconds, |last| last.at);
         run.history = self.history.iter().copied().collect();
 
         let edges = edges(seen, &measured);
@@ -139,7 +149,7 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
     }
 
     let throughput = sink_rate(|sink| sink.delivered);
-    let reporting = members.iter().filter(|member| !member.seen.suspected).filter_map(|member| member.reports.latest());
+    let reporting = members.iter().filter(|member| member.is_heard()).filter_map(|member| member.reports.latest());
     let estimated_watts = sum(reporting.map(|report| report.vitals.watts.into()));
     let recent = Some(counts.recent_latency).filter(|latency| latency.max > 0.0);
     let change = |change: &crate::observation::Change| Change {
@@ -174,7 +184,9 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
         history: Vec::new(),
         changes: seen.changes.iter().map(change).collect(),
     };
-    (run.pace, run.status) = explain::run(&run, seen.obstacle.as_deref(), &flow);
+    let master_is_silent = members.iter().any(|member| member.seen.id == seen.master && member.seen.suspected);
+    let obstacle = seen.obstacle.as_deref().or(master_is_silent.then_some(explain::SILENT_MASTER));
+    (run.pace, run.status) = explain::run(&run, obstacle, &flow);
     let (p50_ms, p95_ms) = recent.map(|latency| (latency.p50, latency.p95)).unzip();
     let sample = Sample { at: run.elapsed_seconds, throughput, drop_rate: flow.drop_rate, p50_ms, p95_ms };
     (run, sample)

@@ -88,7 +88,9 @@ pub(super) async fn guard(
 
 fn admit(token: &Token, request: &HttpRequest) -> Result<(), Error> {
     let host = text(request, header::HOST).unwrap_or_default();
-    if request.headers().get(header::ORIGIN).is_some_and(|origin| *origin != format!("http://{host}")) {
+    // It is https behind a proxy that adds TLS.
+    let is_own = |origin: &HeaderValue| ["http", "https"].iter().any(|scheme| *origin == format!("{scheme}://{host}"));
+    if !request.headers().get_all(header::ORIGIN).all(is_own) {
         return Err(ErrorForbidden("Other sites' pages may not use this dashboard.\n"));
     }
     if token.is_in(request) || request.path() == "/healthz" {

@@ -103,6 +103,7 @@ impl Screen {
         let mut titles = rows.next().unwrap_or_default();
         titles.spans.insert(0, GAP.into());
         let beside = sentences.iter().all(|sentence| titles.width() + GAP.len() + sentence.width() <= width);
+        titles.extend(beside.then(|| Span::from(format!("{GAP}STATUS"))));
         let mut lines = vec![titles];
         for ((mut row, sentence), device) in rows.zip(sentences).zip(status::devices_of(&self.snapshot, run)) {
             let style = state_style(device.state);

@@ -66,7 +66,7 @@ export function plot(frame, { label, lines, from, to, format, formatTime = clock
   const marks = changes.filter(({ at }) => at >= from).reverse().map(({ at, device, joined }) => {
     const text = `${joined ? "+" : "−"} ${shorten(device, 10)}`;
     const half = text.length * 3.4;
-    const middle = Math.min(x(at), width - half);
+    const middle = Math.max(left + half, Math.min(x(at), width - half));
     const named = middle + half < freeUpTo;
     if (named) freeUpTo = middle - half;
     return svg("g", { class: "change", "data-tone": joined ? "good" : "bad" },

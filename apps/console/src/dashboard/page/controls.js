@@ -65,7 +65,8 @@ byId("policy").addEventListener("change", ({ target }) => {
 byId("invite").addEventListener("click", () =>
   attempt(async () => {
     const { command, qr } = await ask("join");
-    setText(byId("join-command"), command);
+    // A line may break between words, but not at a hyphen.
+    byId("join-command").replaceChildren(...command.split(/( )/).map((word) => (word === " " ? word : html("span", {}, word))));
     setText(byId("join-copy"), "Copy");
     byId("join-qr").src = qr;
     byId("join").showModal();

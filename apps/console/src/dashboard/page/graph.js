@@ -7,9 +7,9 @@ import { number, percent, rate, shorten, sum } from "./format.js";
 const MOST_LANES = 12;
 const HEAD = 24;
 const LANE = { least: 44, most: 88, gap: 5 };
-const LEAST_COLUMN = 44;
+const LEAST_COLUMN = 32;
 const RADIUS = 13;
-const LETTER_WIDTH = 6.4;
+const LETTER_WIDTH = 6.2;
 const HOSTING = new Set(["source", "unit", "stage", "sink"]);
 
 const keyOf = (device, node) => JSON.stringify([device, node]);
@@ -56,7 +56,7 @@ export function drawGraph(swarm) {
   const frame = byId("graph");
   const lanes = lanesOf(swarm.devices);
   const names = lanes.map(({ name }) => name);
-  const gutter = frame.clientWidth < 480 ? 72 : 110;
+  const gutter = frame.clientWidth < 480 ? 74 : 96;
   const column = Math.max(LEAST_COLUMN, (frame.clientWidth - gutter) / run.nodes.length);
   // Names that would collide take turns on two rows.
   const rows = run.nodes.some(({ name }) => name.length * LETTER_WIDTH > column) ? 2 : 1;
@@ -74,7 +74,7 @@ export function drawGraph(swarm) {
 
   const heading = ({ name }, index) =>
     svg("text", { x: x(name), y: 13 + (index % rows) * 13, "text-anchor": "middle" }, svg("title", {}, name),
-      shorten(name, Math.floor((column * rows) / LETTER_WIDTH)));
+      shorten(name, Math.floor((column * rows) / LETTER_WIDTH) + rows - 1));
   const band = ({ name, work_share: share }) =>
     svg("g", {},
       svg("rect", { class: "lane", y: y(name) - (lane - LANE.gap) / 2, width, height: lane - LANE.gap, rx: 8 }),
@@ -87,14 +87,14 @@ export function drawGraph(swarm) {
     const bend = arch ? column / 2 : (x2 - x1) / 2;
     const worker = to.kind === "unit" || from.kind !== "unit" ? to : from;
     return svg("path", {
-      class: traffic > 0 ? "edge" : "edge quiet",
+      class: traffic === 0 ? "edge quiet" : arch ? "edge passing" : "edge",
       d: `M${x1} ${y1}C${x1 + bend} ${y1 - arch} ${x2 - bend} ${y2 - arch} ${x2} ${y2}`,
-      "stroke-width": traffic > 0 ? 1 + (11 * traffic) / most : 1,
+      "stroke-width": traffic > 0 ? 1 + (9 * traffic) / most : 1,
       style: { "--colour": colourOf(worker.device) },
     }, svg("title", {}, `${from.node} on ${from.device} → ${to.node} on ${to.device}: ${rate(run, traffic)}`));
   };
   const dot = ({ device, node, kind, given }) => {
-    const radius = given > 0 ? RADIUS : RADIUS / 2;
+    const radius = Math.min(RADIUS, column * 0.36) * (given > 0 ? 1 : 0.5);
     const shape = { x: -radius, y: -radius, width: 2 * radius, height: 2 * radius, rx: kind === "unit" ? radius : radius / 2.5 };
     return svg("g", { transform: `translate(${x(node)} ${y(device)})`, style: { "--colour": colourOf(device) } },
       svg("title", {}, `${kind} ${node} on ${device}: ${rate(run, given)}`),

@@ -64,6 +64,7 @@ export async function followResults(onAppear) {
       const shown = isUnlocked() ? await ask(`results?after=${after}`) : [];
       const ofKind = (kind) => shown.filter(({ view }) => view.kind === kind);
       const appearing = shown.length > 0 && byId("results").hidden;
+      if (after === 0 && shown.length > 0) byId("captions").replaceChildren();
       after = shown.at(-1)?.number ?? after;
       if (appearing) byId("results").hidden = false;
       if (ofKind("text").length > 0) showTexts(ofKind("text"));
@@ -73,7 +74,8 @@ export async function followResults(onAppear) {
       await Promise.allSettled(ofKind("picture").map(showPicture));
       if (appearing) onAppear();
     } catch (error) {
-      // The snapshots tell the user of a lost connection.
+      // The snapshots tell the user of a lost connection. A device that has restarted counts from 0.
+      after = 0;
       noteRefusal(error);
     }
     await pause(performance.now() - lastPictureAt < VIDEO_ENDS_AFTER_MS ? VIDEO_PAUSE_MS : PAUSE_MS);

@@ -12,7 +12,9 @@ function figures({ run, devices }) {
   const wanted = run.target_rate ? `target ${rate(run, run.target_rate)}` : `input ${rate(run, run.input_rate)}`;
   return [
     ["Throughput", rate(run, run.throughput), wanted, run.pace === "behind" ? "warn" : ""],
-    ["Latency", run.delivered > 0 ? millis(latency.p50) : "–", `p95 ${millis(latency.p95)} · p99 ${millis(latency.p99)}`],
+    run.delivered > 0
+      ? ["Latency", millis(latency.p50), `p95 ${millis(latency.p95)} · p99 ${millis(latency.p99)}`]
+      : ["Latency", "–", "no result yet"],
     ["Devices at work", `${working} of ${devices.length}`, `routed by ${run.policy}`],
     ["Delivered", count(run.delivered), `${count(run.reorder_depth)} waiting to be reordered`],
     ["Dropped", count(run.dropped), `${count(run.failed)} failed · ${count(run.retried)} retried`, lossTone],

@@ -20,9 +20,14 @@ const device = (title, field) => ({
   show: (name) => html("span", {}, html("span", { class: "swatch", style: { "--colour": colourOf(name) } }), name),
 });
 
-function standing({ suspected, set_aside: setAside, selected }) {
-  return suspected ? "silent" : setAside ? "set aside" : selected ? "selected" : "standby";
+function standing({ suspected, set_aside: setAside, selected, resting }) {
+  if (suspected) return "silent";
+  if (setAside) return "set aside";
+  return resting ? "resting" : selected ? "selected" : "standby";
 }
+
+// An instance that has had no tuple has no times yet.
+const measured = (ms, edge) => (total(edge) > 0 ? millis(ms) : "–");
 
 const total = (edge) => edge.transmission_ms + edge.queueing_ms + edge.processing_ms;
 
@@ -39,9 +44,9 @@ const ROUTES = [
   figure("Weight", "weight", percent),
   figure("Rate", "rate", number),
   figure("In flight", "in_flight", count),
-  figure("Transmission", "transmission_ms", millis),
-  figure("Queueing", "queueing_ms", millis),
-  figure("Processing", "processing_ms", millis),
+  figure("Transmission", "transmission_ms", measured),
+  figure("Queueing", "queueing_ms", measured),
+  figure("Processing", "processing_ms", measured),
   { title: "Latency", value: total, show: (_, edge) => splitBar(edge) },
 ];
 
@@ -49,11 +54,11 @@ const ACTORS = [
   device("Device", "device"),
   text("Kind", (actor) => actor.kind),
   text("Node", (actor) => actor.node ?? ""),
-  figure("Mailbox", "mailbox", count),
+  figure("Busy", "busy_share", percent),
   figure("In", "tuples_in", count),
   figure("Out", "tuples_out", count),
   figure("Rate out", "rate_out", number),
-  figure("Busy", "busy_share", percent),
+  figure("Mailbox", "mailbox", count),
   figure("Restarts", "restarts", count),
 ];
 
@@ -90,10 +95,11 @@ function sortable(table, columns) {
 const [drawRoutes, drawActors] = [sortable(byId("routes"), ROUTES), sortable(byId("actors"), ACTORS)];
 showKey(byId("split-key"), SPLIT);
 
-export function drawTables({ edges, actors }) {
+export function drawTables({ devices, edges, actors }) {
+  const resting = new Set(devices.filter(({ state }) => state === "resting").map(({ name }) => name));
   const longest = edges.reduce((most, edge) => Math.max(most, total(edge)), Number.MIN_VALUE);
   byId("routes").closest("section").hidden = edges.length === 0;
-  drawRoutes(edges.map((edge) => ({ ...edge, longest })));
+  drawRoutes(edges.map((edge) => ({ ...edge, longest, resting: resting.has(edge.to) })));
   // Those that handle tuples come before those that only oversee.
   drawActors([...actors].sort((a, b) => (a.node === null) - (b.node === null)));
 }
