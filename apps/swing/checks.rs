@@ -23,7 +23,7 @@ pub fn models() -> Vec<Finding> {
             return Finding::ok("models", format_args!("{app} has all its files"));
         }
         let fix = "run `swing models fetch` while online; a worker needs none, since it gets them from its master";
-        Finding::warning("models", format_args!("{app} lacks a sound copy of {}", missing.join(", ")), fix)
+        Finding::warning("models", format_args!("missing or damaged, for {app}: {}", missing.join(", ")), fix)
     });
     of_app.collect()
 }

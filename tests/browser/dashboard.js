@@ -81,6 +81,17 @@ async function text({ swing, open }) {
   await page.close();
 }
 
+async function sensors({ swing, open }) {
+  const master = swing(["run", "sensors", "--window", "500ms", "--name", "laptop", ...ANY_PORT]);
+  const page = await open(await master.dashboard, PHONE);
+  await shows(page, "#tree", "laptop: the root");
+  await page.locator("#reading-chart .series").first().waitFor({ state: "attached" });
+  await shows(page, "#window", "covers 1 device");
+  assert.equal(await overflows(page), false);
+  assert.deepEqual(page.problems, []);
+  await page.close();
+}
+
 await withSwarm(process.argv[2], async (tools) => {
-  for (const scenario of [faces, text]) await scenario(tools);
+  for (const scenario of [faces, text, sensors]) await scenario(tools);
 });

@@ -8,7 +8,11 @@ use super::{
     tracker::{is_unit, ratio, sum},
     words::{millis, number},
 };
-use crate::{graph::NodeKind, membership::Phase, observation::ActorKind};
+use crate::{
+    graph::NodeKind,
+    membership::Phase,
+    observation::{ActorKind, Detail},
+};
 
 /// A swarm within this share of the rate is keeping up.
 const TOLERANCE: f64 = 0.9;
@@ -30,6 +34,8 @@ pub(super) const SILENT_MASTER: &str = "the master is silent, so only this devic
 pub(super) struct Flow {
     pub live: bool,
     pub held_back: bool,
+    /// The tuples that sources still keep.
+    pub unfinished: u64,
     pub drop_rate: f64,
     pub failure_rate: f64,
 }
@@ -41,7 +47,7 @@ pub(super) fn run(run: &Run, obstacle: Option<&str>, flow: &Flow) -> (Pace, Stri
         (Pace::Behind, format!("falling behind: {served} of {wanted}{what}; add a device"))
     };
     let offered = run.throughput + flow.drop_rate + flow.failure_rate;
-    let unfinished = [run.delivered, run.dropped, run.failed].into_iter().fold(run.emitted, u64::saturating_sub);
+    let unfinished = flow.unfinished;
     match (run.phase, obstacle, run.target_rate) {
         (_, Some(obstacle), _) => (Pace::Waiting, obstacle.into()),
         (Phase::Waiting, ..) => (Pace::Waiting, "waiting for devices to be ready".into()),
@@ -132,8 +138,9 @@ fn unavailable(run: &Run, member: Member, device: &Device, edges: &[&Edge]) -> O
 }
 
 fn without_units(member: Member) -> (State, String) {
-    let hosts = |kind| member.actors().any(|actor| actor.now.kind == kind);
-    let doing = match (hosts(ActorKind::Source), hosts(ActorKind::Sink)) {
+    let reads = member.actors().any(|actor| actor.now.kind == ActorKind::Source);
+    let collects = member.actors().any(|actor| matches!(&actor.now.detail, Detail::Sink(sink) if !sink.local));
+    let doing = match (reads, collects) {
         (true, true) => "reading the input and collecting the results",
         (true, false) => "reading an input",
         (false, true) => "collecting the results",

@@ -64,7 +64,13 @@ fn observe(second: u64, dropping: u64) -> Observation {
         let router = actor(ActorKind::Router, 2, 0, Detail::Router { retried: 1, downstreams: Vec::new() });
         member(id, name, 1, second, vec![unit, router])
     }));
-    let nodes = [("frames", NodeKind::Source), ("detect", NodeKind::Unit), ("results", NodeKind::Sink)];
+    let node = |name: &str, kind, input: Option<u16>| NodeOutline {
+        name: name.into(),
+        kind,
+        inputs: Vec::from_iter(input.map(NodeId)),
+    };
+    let nodes =
+        [("frames", NodeKind::Source, None), ("detect", NodeKind::Unit, Some(0)), ("results", NodeKind::Sink, Some(1))];
     let run = RunObservation {
         id: RunId(u64::MAX),
         app: "face".into(),
@@ -75,7 +81,7 @@ fn observe(second: u64, dropping: u64) -> Observation {
         elapsed: Duration::from_secs(second),
         target_rate: Some(24.0),
         tuples: Tuples::Frames,
-        nodes: nodes.map(|(name, kind)| NodeOutline { name: name.into(), kind, inputs: Vec::new() }).into(),
+        nodes: nodes.map(|(name, kind, input)| node(name, kind, input)).into(),
         members,
         changes: Vec::new(),
     };
@@ -203,4 +209,15 @@ fn a_slow_runs_rate_spans_ten_seconds() {
         tracker.update(&observation).runs[0].throughput
     });
     assert_eq!(throughputs.collect::<Vec<_>>()[18..], [0.0, 2.4]);
+}
+
+#[test]
+fn only_sources_that_reach_the_sink_count_and_their_pile_means_behind() {
+    let pile = |run: &mut RunObservation| run.members[0].report.as_mut().unwrap().actors[0].mailbox = 100;
+    assert_eq!(after(0, pile).runs[0].status, "falling behind: 100 frames are waiting; add a device");
+    let elsewhere = after(0, |run| {
+        pile(run);
+        run.nodes[2].inputs.clear();
+    });
+    assert_eq!((elsewhere.runs[0].input_rate, elsewhere.runs[0].pace), (0.0, Pace::KeepingUp));
 }

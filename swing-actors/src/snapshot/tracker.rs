@@ -39,9 +39,10 @@ struct RunTracker {
     slow: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Totals {
-    emitted: u64,
+    /// By source node.
+    emitted: HashMap<Option<NodeId>, u64>,
     retried: u64,
 }
 
@@ -50,7 +51,8 @@ impl Totals {
         for actor in reports.latest().iter().flat_map(|report| &report.actors) {
             match actor.detail {
                 Detail::Source { .. } => {
-                    self.emitted = self.emitted.saturating_add(actor.tuples_out);
+                    let emitted = self.emitted.entry(actor.node).or_default();
+                    *emitted = emitted.saturating_add(actor.tuples_out);
                 }
                 Detail::Router { retried, .. } => self.retried = self.retried.saturating_add(retried),
                 Detail::Sink(_) | Detail::None => {}
@@ -92,14 +94,14 @@ impl RunTracker {
             member.report.iter().for_each(|report| reports.record(report, span));
             self.reports.insert(member.id, reports);
         }
-        self.departed = before.values().fold(self.departed, Totals::with);
+        self.departed = before.values().fold(std::mem::take(&mut self.departed), Totals::with);
 
         let mut members: Vec<Member> =
             seen.members.iter().map(|seen| Member { seen, reports: &self.reports[&seen.id] }).collect();
         members.sort_by_key(|member| member.seen.id != seen.master);
         let measured: Vec<Measured> = members.iter().flat_map(|member| member.actors()).collect();
 
-        let totals = self.reports.values().fold(self.departed, Totals::with);
+        let totals = self.reports.values().fold(self.departed.clone(), Totals::with);
         let (mut run, sample) = run(seen, &members, &measured, totals);
         self.slow = run.input_rate.max(run.throughput) < SLOW_RATE;
         if self.history.back().is_none_or(|last| last.at < sample.at) {
@@ -137,12 +139,17 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
     let mut flow = Flow { drop_rate: sink_rate(|sink| sink.dropped), ..Flow::default() };
     flow.failure_rate = sink_rate(|sink| sink.failed);
     let (mut input_rate, mut target_rate) = (0.0, None);
-    for source in actors {
+    let feeding = feeding(seen, sink.and_then(|(sink, _)| sink.now.node));
+    let counts_here = |node: &Option<NodeId>| node.is_some_and(|node| feeding.get(node.index()) == Some(&true));
+    let emitted = totals.emitted.iter().filter(|(node, _)| counts_here(node)).map(|(_, &count)| count);
+    let emitted = emitted.fold(0, u64::saturating_add);
+    for source in actors.iter().filter(|actor| counts_here(&actor.now.node)) {
         if let Detail::Source { live, rate, held_back, .. } = source.now.detail {
             input_rate += source.rate(|source| source.tuples_out);
             if let Some(rate) = rate.or(seen.target_rate) {
                 *target_rate.get_or_insert(0.0) += rate;
             }
+            flow.unfinished = flow.unfinished.saturating_add(source.now.mailbox);
             flow.live |= live;
             flow.held_back |= held_back;
         }
@@ -170,7 +177,7 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
         input_rate,
         throughput,
         // Sources and sinks report at different moments.
-        emitted: totals.emitted.max(counts.delivered.saturating_add(counts.dropped).saturating_add(counts.failed)),
+        emitted: emitted.max(counts.delivered.saturating_add(counts.dropped).saturating_add(counts.failed)),
         delivered: counts.delivered,
         dropped: counts.dropped,
         failed: counts.failed,
@@ -190,6 +197,19 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
     let (p50_ms, p95_ms) = recent.map(|latency| (latency.p50, latency.p95)).unzip();
     let sample = Sample { at: run.elapsed_seconds, throughput, drop_rate: flow.drop_rate, p50_ms, p95_ms };
     (run, sample)
+}
+
+/// For each node, whether its tuples reach `sink`; with no sink yet, all do.
+fn feeding(run: &RunObservation, sink: Option<NodeId>) -> Vec<bool> {
+    let mut feeding: Vec<bool> =
+        (0..run.nodes.len()).map(|node| sink.is_none_or(|sink| sink.index() == node)).collect();
+    // Edges lead to higher ids, so one pass backwards finds every way.
+    for (index, node) in run.nodes.iter().enumerate().rev() {
+        for input in node.inputs.iter().filter(|input| input.index() < index) {
+            feeding[input.index()] |= feeding[index];
+        }
+    }
+    feeding
 }
 
 /// `work` is the rate at which all the run's units finish tuples.

@@ -37,7 +37,8 @@ pub fn number(value: f64) -> String {
     let steps = match value / scale {
         10.0.. => 1.0,
         1.0.. => 10.0,
-        _ => 100.0,
+        0.01.. => 100.0,
+        _ => 1000.0,
     };
     format!("{}{prefix}", (value / scale * steps).round() / steps + 0.0)
 }

@@ -106,7 +106,7 @@ pub(crate) fn run(console: &Console, args: DoctorArgs) -> Result<ExitCode> {
     let count = |level| levels.iter().filter(|&&found| found == level).count();
     let summary = match (count(Level::Failure), count(Level::Warning)) {
         (0, 0) => "All is well.".into(),
-        (0, warnings) => format!("This device can take part. Warnings: {warnings}."),
+        (0, warnings) => format!("No failures. Warnings: {warnings}."),
         (failures, warnings) => format!("Failures: {failures}. Warnings: {warnings}."),
     };
     writeln!(io::stdout(), "\n{summary}")?;

@@ -43,6 +43,10 @@ pub(crate) fn run(args: TopArgs) -> Result<()> {
             thread::sleep(ASK_EVERY);
         }
     });
+    crate::signals::on_interrupt(|| {
+        ratatui::restore();
+        std::process::exit(1);
+    })?;
     let result = show(&mut ratatui::try_init()?, Screen::new(snapshot), &answers);
     ratatui::restore();
     result

@@ -44,12 +44,13 @@ function create(device) {
     { class: "device panel", style: { "--colour": colourOf(device.name) } },
     html("div", { class: "title" }, html("span", { class: "swatch" }), html("h3"), html("span", { class: "hint" }), button),
     html("p", { class: "status" }),
-    device.run && METERS.map(meter),
+    METERS.map(meter),
     html("dl"),
   );
 }
 
-function update(card, device) {
+function update(card, device, sharesWork) {
+  const works = sharesWork && device.slots > 0;
   const part = (selector) => card.querySelector(selector);
   card.dataset.tone = TONES[device.state] ?? "";
   setText(part("h3"), device.name);
@@ -58,13 +59,14 @@ function update(card, device) {
   setText(part(".status"), sentence(device.status));
 
   const button = part("button");
-  button.hidden = !isUnlocked() || !device.run || device.slots === 0;
+  button.hidden = !isUnlocked() || !works;
   button.value = device.rested ? "resume" : "rest";
   setText(button, sentence(button.value));
   button.setAttribute("aria-label", `${button.textContent} ${device.name}`);
 
   card.querySelectorAll(".meter").forEach((meter, index) => {
     const share = percent(device[METERS[index][1]]);
+    meter.hidden = !works;
     meter.querySelector("i").style.width = share;
     setText(meter.querySelector("b"), share);
   });
@@ -72,6 +74,7 @@ function update(card, device) {
   keepChildren(part("dl"), readings(device), ([name]) => name, reading, (row, [, value]) => setText(row.lastChild, value));
 }
 
-export function drawDevices({ devices }) {
-  keepChildren(byId("devices"), devices, ({ run, id }) => `${run} ${id}`, create, update);
+export function drawDevices({ run, devices }) {
+  const sharesWork = run?.nodes.some(({ kind }) => kind === "unit") ?? false;
+  keepChildren(byId("devices"), devices, ({ run, id }) => `${run} ${id}`, create, (card, device) => update(card, device, sharesWork));
 }

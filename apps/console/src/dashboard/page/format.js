@@ -5,7 +5,8 @@ const PREFIXES = [[1e9, "G"], [1e6, "M"], [1e3, "k"]];
 export function number(value) {
   const [scale, prefix] = PREFIXES.find(([scale]) => Math.abs(value) >= scale * 0.9995) ?? [1, ""];
   const size = Math.abs(value / scale);
-  return Number((value / scale).toFixed(size >= 10 ? 0 : size >= 1 ? 1 : 2)) + prefix;
+  const decimals = [10, 1, 0.01, 0].findIndex((least) => size >= least);
+  return Number((value / scale).toFixed(decimals)) + prefix;
 }
 
 export const count = (value) => value.toLocaleString("en");

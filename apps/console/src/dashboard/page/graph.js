@@ -6,7 +6,7 @@ import { number, percent, rate, shorten, sum } from "./format.js";
 // Beyond this the picture is a tangle; the busiest devices are drawn, and the tables have all.
 const MOST_LANES = 12;
 const HEAD = 24;
-const LANE = { least: 44, most: 88, gap: 5 };
+const LANE = { least: 44, most: 150, gap: 5 };
 const LEAST_COLUMN = 32;
 const RADIUS = 13;
 const LETTER_WIDTH = 6.2;
