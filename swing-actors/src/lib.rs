@@ -9,8 +9,8 @@
 //! # Ok::<(), swing_actors::Error>(())
 //! ```
 //!
-//! [`graph`] is all that an app's author needs. [`routing`], [`ordering`], [`delivery`] and
-//! [`membership`] are plain state machines with no I/O and no clock, which the actors, the
+//! [`graph`] is all that an app's author needs. [`routing`], [`ordering`], [`delivery`],
+//! [`membership`] and [`tasking`] are plain state machines with no I/O and no clock, which the actors, the
 //! simulator and the property tests all drive.
 
 mod actors;

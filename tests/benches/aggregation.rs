@@ -25,10 +25,10 @@ fn main() {
 #[cfg(target_os = "linux")]
 fn main() {
     const DEVICES: usize = 22;
-    const WINDOWS: u64 = 14;
+    const WINDOWS: u64 = 16;
     /// Costs are measured in these first windows, which are left out.
-    const WARM_UP: usize = 5;
-    const WINDOW_SECONDS: f64 = 1.0;
+    const WARM_UP: usize = 8;
+    const WINDOW_SECONDS: f64 = 2.0;
     /// Both days in every window.
     const SAMPLES: u64 = 96;
 

@@ -10,6 +10,8 @@ mod dashboard;
 mod demo;
 #[cfg(target_os = "linux")]
 mod deploy;
+#[cfg(target_os = "linux")]
+mod deploy;
 mod doctor;
 #[cfg(feature = "dashboard")]
 mod energy;

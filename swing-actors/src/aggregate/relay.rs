@@ -138,10 +138,13 @@ impl Relay {
     pub fn poll(&mut self, now: Instant) -> Option<Action> {
         if self.actions.is_empty() {
             self.answer_master();
-            if let Activity::Sending { to, since, .. } = self.activity
-                && (now >= since + ACK_WITHIN || (to != self.master && !self.reachable.contains(&to)))
-            {
-                self.activity = Activity::Idle;
+            if let Activity::Sending { to, since, .. } = self.activity {
+                if to != self.master && !self.reachable.contains(&to) {
+                    self.activity = Activity::Idle;
+                } else if now >= since + ACK_WITHIN {
+                    // The planner must hear of a link this slow.
+                    self.acked(now, self.serial);
+                }
             }
             if let Activity::Idle = self.activity {
                 self.take_work(now);
@@ -186,7 +189,10 @@ impl Relay {
         }
     }
 
-    fn send(&mut self, now: Instant, window: u64, units: Vec<Unit>) {
+    fn send(&mut self, now: Instant, window: u64, mut units: Vec<Unit>) {
+        // A unit may have waited long, and the master wants the latest costs.
+        let own = units.iter_mut().flat_map(|unit| &mut unit.covers).filter(|cover| cover.device == self.me);
+        own.for_each(|cover| cover.costs = self.costs);
         let parent = self.turns.get(&window).map(|turn| turn.role.parent);
         let to = parent.filter(|parent| self.reachable.contains(parent)).unwrap_or(self.master);
         self.serial = self.serial.wrapping_add(1);

@@ -25,7 +25,7 @@ const SILENCE_BORNE: Duration = Duration::from_secs(3);
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// When this many windows wait for their result, the open one is left open, so that a swarm that
 /// cannot keep up gets longer windows instead of a growing backlog.
-const MAX_UNREPORTED: usize = 8;
+const MAX_UNREPORTED: usize = 4;
 
 /// A member of the run whose inputs are open.
 pub(super) struct Presence {

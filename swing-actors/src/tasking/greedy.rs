@@ -10,6 +10,13 @@ use std::cmp::Reverse;
 
 use super::{Batch, Costs, Simulator, Tree};
 
+/// The quickest of the plans for g = 0, 0.1 and so on to 1. No one g suits both short and tall trees.
+pub(super) fn best_plan(tree: &Tree, budget: usize, tossed: &[bool]) -> Vec<bool> {
+    let mut simulator = Simulator::new(tree);
+    let plans = (0..=10).map(|tenths| plan(tree, budget, f64::from(tenths) / 10.0, tossed.to_vec()));
+    plans.min_by_key(|tasked| simulator.latency(tasked)).unwrap_or_default()
+}
+
 pub(super) fn plan(tree: &Tree, budget: usize, share: f64, mut tasked: Vec<bool>) -> Vec<bool> {
     let nodes = tree.nodes();
     let mut wanted = Vec::new();

@@ -26,9 +26,6 @@ pub use links::{Link, cheapest_paths};
 pub use model::{Batch, Simulator, Step};
 pub use tree::{Costs, MAX_NODES, Node, Ticks, Tree, TreeError};
 
-/// The g at which `greedy` does best on the paper's trees.
-pub const GREEDY_SHARE: f64 = 0.1;
-
 /// The share of eligible nodes that may be tasked, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Coverage(f64);
@@ -102,7 +99,8 @@ pub struct Planner {
     /// Seeds `random`, `greedy` and `genetic`.
     pub seed: u64,
     /// `greedy`'s g: subtrees with less than this share of all nodes take `random`'s toss.
-    pub greedy_share: f64,
+    /// `None` stands for whichever g does best on the tree.
+    pub greedy_share: Option<f64>,
 }
 
 /// Which nodes are tasked, and how long that takes.
@@ -115,9 +113,9 @@ pub struct Plan {
 }
 
 impl Planner {
-    /// A planner with seed 0 and the usual g.
+    /// A planner with seed 0.
     pub fn new(algorithm: Algorithm, coverage: Coverage) -> Self {
-        Self { algorithm, coverage, seed: 0, greedy_share: GREEDY_SHARE }
+        Self { algorithm, coverage, seed: 0, greedy_share: None }
     }
 
     /// Plans `tree`. Only `exhaustive` can refuse.
@@ -126,7 +124,10 @@ impl Planner {
         let toss = || random::plan(tree, self.coverage, self.seed);
         let tasked = match self.algorithm {
             Algorithm::Random => toss(),
-            Algorithm::Greedy => greedy::plan(tree, budget, self.greedy_share, toss()),
+            Algorithm::Greedy => match self.greedy_share {
+                Some(share) => greedy::plan(tree, budget, share, toss()),
+                None => greedy::best_plan(tree, budget, &toss()),
+            },
             Algorithm::Genetic => genetic::plan(tree, budget, self.seed),
             Algorithm::Exhaustive => exhaustive::plan(tree, budget)?,
             Algorithm::Frontier => frontier::plan(tree, self.coverage, |_| {}),

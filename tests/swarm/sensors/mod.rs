@@ -67,9 +67,7 @@ fn a_relay_that_stalls_loses_nothing() {
     let is_left_out = |result: &Value| result["missing"].as_array().unwrap().contains(&"d1".into());
     wait_for_result(&processes[0], |result| (is_left_out(result) || result["window"] == 19).then_some(()));
     processes[1].signal("CONT");
-    // On a very busy machine it may be evicted before it is woken.
-    let run = processes[0].finish().success();
-    recording.check(&run.json_lines(), run.stderr.contains("d1 left").then_some(1));
+    recording.check(&processes[0].finish().success().json_lines(), None);
 }
 
 #[cfg(target_os = "linux")]
@@ -102,8 +100,7 @@ fn lines_are_counted_once_and_a_bad_one_is_named() {
 
 #[test]
 fn a_program_ends_with_the_run() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut master = alone("exec:sleep 600 & echo pid $!; wait").dir(folder.path()).start();
+    let mut master = alone("exec:sleep 600 & echo pid $!; wait").start();
     let pid = wait_for_result(&master, |result| result["readings"]["pid"]["max"].as_f64());
     master.signal("INT");
     master.finish();

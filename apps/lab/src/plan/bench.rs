@@ -1,8 +1,9 @@
 //! `frontier` beside the other planners, as Markdown tables.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use cpu_time::ProcessTime;
 use swing_actors::tasking::frontier::{self, Message};
 use swing_actors::tasking::{Algorithm, Coverage, Planner, Simulator, Ticks, Tree};
 
@@ -34,12 +35,12 @@ struct Sweep {
     time_per_plan: Duration,
 }
 
-/// The planners take turns, so that a busy machine slows them alike.
+/// The planners take turns, and are timed by the CPU time that they use.
 fn sweep<const N: usize>(algorithms: [Algorithm; N], trees: &[(u64, Tree)]) -> Result<[Sweep; N]> {
     let mut sweeps = algorithms.map(|_| Sweep { means: Vec::new(), time_per_plan: Duration::ZERO });
     for tenth in 1..=9 {
         for (algorithm, sweep) in algorithms.into_iter().zip(&mut sweeps) {
-            let start = Instant::now();
+            let start = ProcessTime::now();
             sweep.means.push(mean(&latencies(Planner::new(algorithm, tenths(tenth)), trees)?));
             sweep.time_per_plan += start.elapsed() / (9 * trees.len() as u32);
         }
@@ -113,7 +114,7 @@ fn scale(seed: u64) -> Result<()> {
     for shape in [Shape::Short, Shape::Tall, Shape::Chain] {
         for size in [NODES, 2_000, 20_000] {
             let tree = Family { shape, children: 3, unequal: true }.tree(size, seed)?;
-            let start = Instant::now();
+            let start = ProcessTime::now();
             let tasked = frontier::plan(&tree, tenths(3), |_| {});
             let ms = start.elapsed().as_secs_f64() * 1e3;
             let (mut up, mut down) = (Vec::new(), Vec::new());

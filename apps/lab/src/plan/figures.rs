@@ -70,7 +70,7 @@ fn against_random(family: Family, sample: Sample) -> Result<[Chart; 2]> {
         let planner = |algorithm| Planner::new(algorithm, tenths(tenth));
         let random = latencies(planner(Algorithm::Random), &trees)?;
         let frontier = latencies(planner(Algorithm::Frontier), &trees)?;
-        let greedy = |greedy_share| latencies(Planner { greedy_share, ..planner(Algorithm::Greedy) }, &trees);
+        let greedy = |g| latencies(Planner { greedy_share: Some(g), ..planner(Algorithm::Greedy) }, &trees);
         let greedy = shares.clone().map(greedy).collect::<Result<Vec<_>>>()?;
         charts = charts.map(|(outcome, chart)| {
             let percent = |latencies: &Vec<Ticks>| {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use swing_actors::aggregate::DEFAULT_COVERAGE;
 use swing_actors::printable;
-use swing_actors::tasking::{Algorithm, Columns, Coverage, GREEDY_SHARE, MAX_NODES, NamedTree, Plan, Planner};
+use swing_actors::tasking::{Algorithm, Columns, Coverage, MAX_NODES, NamedTree, Plan, Planner};
 
 use self::generate::{Family, Shape};
 
@@ -35,9 +35,10 @@ pub struct Args {
     /// Seeds random, greedy and genetic
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Greedy's g: subtrees with less than this share of all nodes take random's toss
-    #[arg(long, short, value_name = "SHARE", default_value_t = GREEDY_SHARE, value_parser = share)]
-    greedy_share: f64,
+    /// Greedy's g: subtrees with less than this share of all nodes take random's toss [default: the best
+    /// of 0, 0.1 and so on to 1]
+    #[arg(long, short, value_name = "SHARE", value_parser = share)]
+    greedy_share: Option<f64>,
     /// Print {"latency":N,"tasked":["id",...]}
     #[arg(long)]
     json: bool,
