@@ -33,7 +33,7 @@ WIDTH = 640
 LEAST_SCORE = 0.8
 THRESHOLD = 0.45
 
-LOCAL = ["--listen", "127.0.0.1:0", "--http", "off"]
+LOCAL = ["--listen", "127.0.0.1:0"]
 
 Json = dict[str, Any]
 Names = list[tuple[str, list[str | None]]]
@@ -46,6 +46,7 @@ class Bench:
     data: Path
     models: Path
     scratch: Path
+    rounds: int
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,10 @@ def run_swing(bench: Bench, work: Work) -> tuple[float, Names]:
     return children_cpu() - began, names
 
 
-def compare(bench: Bench, work: Work, rounds: int = 3) -> Json:
+def compare(bench: Bench, work: Work) -> Json:
     """Takes turns, and keeps each side's cheapest round."""
     sides = {"swing": run_swing, "opencv": run_opencv}
-    runs = [{side: run(bench, work) for side, run in sides.items()} for _ in range(rounds)]
+    runs = [{side: run(bench, work) for side, run in sides.items()} for _ in range(bench.rounds)]
     result: Json = {}
     for side in sides:
         seconds, frames = min((run[side] for run in runs), key=lambda outcome: outcome[0])
@@ -230,6 +231,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; all by default")
     parser.add_argument("--swing", type=Path, default=Path("target/release/swing"), help="the program to measure")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each side runs")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}")
@@ -239,7 +241,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["SWING_HOME"] = f"{scratch}/home"
-        bench = Bench(arguments.swing.resolve(), data, models, Path(scratch))
+        bench = Bench(arguments.swing.resolve(), data, models, Path(scratch), arguments.rounds)
         results = {case: CASES[case](bench) for case in arguments.cases or CASES}
     print(json.dumps({"opencv": cv2.__version__, **results}, indent=2))
 
