@@ -10,6 +10,7 @@ out starting Python, loading the models and enrolling, and it runs on one thread
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -18,7 +19,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ LOCAL = ["--listen", "127.0.0.1:0"]
 
 Json = dict[str, Any]
 Names = list[tuple[str, list[str | None]]]
-"""For each frame, its clip or file and the names given to its faces."""
+"""For each frame, its file or `VIDEO#NUMBER`, and the names given to its faces."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Work:
     inputs: list[Path]
     gallery: Path
     truth: dict[str, str]
-    """Who is in each clip or file."""
+    """Who is in each frame."""
 
 
 def read_frames(path: Path) -> Iterator[tuple[str, MatLike]]:
@@ -63,8 +64,11 @@ def read_frames(path: Path) -> Iterator[tuple[str, MatLike]]:
             yield file.name, read_photo(file)
         return
     capture = cv2.VideoCapture(str(path))
-    while (read := capture.read())[0]:
-        yield path.name, read[1]
+    for index in itertools.count():
+        read, frame = capture.read()
+        if not read:
+            return
+        yield f"{path.name}#{index}", frame
 
 
 def read_photo(path: Path) -> MatLike:
@@ -120,7 +124,7 @@ def run_swing(bench: Bench, work: Work) -> tuple[float, Names]:
     if run.returncode:
         raise SystemExit(run.stderr)
     lines = map(json.loads, run.stdout.splitlines())
-    names = [(line.get("file", line["source"]), [face["name"] for face in line["faces"]]) for line in lines]
+    names = [(line.get("file", "{source}#{seq}".format(**line)), [f["name"] for f in line["faces"]]) for line in lines]
     return children_cpu() - began, names
 
 
@@ -154,7 +158,24 @@ def clips(bench: Bench) -> Work:
     for person in sorted(set(truth.values()))[:3]:
         clip = next(clip for clip in truth if truth[clip] == person)
         cv2.imwrite(str(new_file(gallery / person / "1.png")), next(read_frames(folder / clip))[1])
-    return Work([folder / clip for clip in truth], gallery, truth)
+    frames = {label: person for clip, person in truth.items() for label, _ in read_frames(folder / clip)}
+    return Work([folder / clip for clip in truth], gallery, frames)
+
+
+def ffmpeg(*arguments: str | Path) -> None:
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *arguments], check=True)
+
+
+def as_one_video(path: Path, work: Work, people: Iterable[str]) -> Work:
+    return Work([path], work.gallery, {f"{path.name}#{index}": person for index, person in enumerate(people)})
+
+
+def joined(bench: Bench) -> Work:
+    """The same clips in one file, not encoded again, with cuts between them."""
+    video, listing, path = clips(bench), bench.scratch / "clips.txt", bench.scratch / "joined.mkv"
+    listing.write_text("".join(f"file '{clip.resolve()}'\n" for clip in video.inputs))
+    ffmpeg("-f", "concat", "-safe", "0", "-i", listing, "-c", "copy", path)
+    return as_one_video(path, video, video.truth.values())
 
 
 def stills(bench: Bench, every: int) -> Work:
@@ -164,7 +185,9 @@ def stills(bench: Bench, every: int) -> Work:
     random.Random(0).shuffle(frames)
     for index, (_, frame) in enumerate(frames):
         cv2.imwrite(str(new_file(folder / f"{index}.jpg")), frame)
-    return Work([folder], video.gallery, {f"{index}.jpg": video.truth[clip] for index, (clip, _) in enumerate(frames)})
+    return Work(
+        [folder], video.gallery, {f"{index}.jpg": video.truth[label] for index, (label, _) in enumerate(frames)}
+    )
 
 
 def portraits(bench: Bench) -> Work:
@@ -180,11 +203,9 @@ def portraits(bench: Bench) -> Work:
 
 def video_4k(bench: Bench) -> Work:
     video, path = clips(bench), bench.scratch / "4k.mp4"
-    clip = video.inputs[0]
-    command: list[str | Path] = ["ffmpeg", "-v", "error", "-stream_loop", "1", "-i", clip]
-    command += ["-vf", "crop=640:360:0:0,scale=3840:2160", "-preset", "veryfast", path]
-    subprocess.run(command, check=True)
-    return Work([path], video.gallery, {path.name: video.truth[clip.name]})
+    clip = max(video.inputs, key=lambda clip: clip.stat().st_size)
+    ffmpeg("-i", clip, "-vf", "crop=640:360:0:0,scale=3840:2160", "-preset", "veryfast", path)
+    return as_one_video(path, video, (video.truth[label] for label, _ in read_frames(clip)))
 
 
 def second_worker(bench: Bench) -> Json:
@@ -218,7 +239,8 @@ def large_gallery(bench: Bench) -> Json:
 
 
 CASES: dict[str, Callable[[Bench], Json]] = {
-    "video": lambda bench: compare(bench, clips(bench)),
+    "video": lambda bench: compare(bench, joined(bench)),
+    "clips": lambda bench: compare(bench, clips(bench)),
     "photos": lambda bench: compare(bench, stills(bench, 4)),
     "portraits": lambda bench: compare(bench, portraits(bench)),
     "4k": lambda bench: compare(bench, video_4k(bench)),

@@ -28,6 +28,10 @@ impl Gallery {
         Self { portraits: portraits.into_iter().map(measured).collect() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.portraits.is_empty()
+    }
+
     /// The person of the most similar photo, if that scores at least `threshold`.
     pub fn identify(&self, descriptor: &[i8], threshold: f32) -> Identity {
         let scores = self.portraits.iter().map(|((name, known), length)| (name, dot(known, descriptor) / length));

@@ -37,7 +37,8 @@ impl Unit for Recognizer {
         let (engine, gallery) = &*self.shared;
         let crop = picture::decode(jpeg)?;
         ensure!(crop.dimensions() == (CROP_SIDE, CROP_SIDE), "a face's crop must be {CROP_SIDE} pixels each way");
-        out.push(Report::Identified(*sighting, gallery.identify(&engine.describe(&crop), self.threshold)));
+        let descriptor = if gallery.is_empty() { Vec::new() } else { engine.describe(&crop) };
+        out.push(Report::Identified(*sighting, gallery.identify(&descriptor, self.threshold)));
         Ok(())
     }
 }

@@ -26,6 +26,8 @@ pub const MAX_TALLNESS: u32 = 4;
 /// The JPEG quality of frames: it keeps a small face's detail at a twentieth of the raw size.
 pub const FRAME_QUALITY: u8 = 85;
 
+pub(crate) const JPEG_END: [u8; 2] = [0xFF, 0xD9];
+
 const READABLE: [&str; 14] =
     ["jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "pgm", "ppm", "pbm", "pnm"];
 
@@ -45,16 +47,16 @@ pub fn is_animation(path: &Path) -> bool {
 }
 
 /// A picture file whose header has been read.
-pub struct Photo<'a> {
-    path: &'a Path,
+pub struct Photo {
     decoder: Box<dyn ImageDecoder>,
-    format: Option<ImageFormat>,
+    /// The file's contents, if it is a JPEG.
+    jpeg: Option<Vec<u8>>,
     orientation: Orientation,
 }
 
-impl<'a> Photo<'a> {
+impl Photo {
     /// Opens a picture by its contents, whatever its extension says.
-    pub fn open(path: &'a Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::new(File::open(path)?);
         let reader = ImageReader::new(file).with_guessed_format()?;
         let format = reader.format();
@@ -64,7 +66,9 @@ impl<'a> Photo<'a> {
         let mut decoder = Box::new(decoder(reader)?);
         // A damaged EXIF block is no reason to refuse the picture.
         let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-        Ok(Self { path, decoder, format, orientation })
+        let jpeg = (format == Some(ImageFormat::Jpeg)).then(|| std::fs::read(path)).transpose()?;
+        ensure!(jpeg.as_deref().is_none_or(is_whole), "it is cut short: copy it again");
+        Ok(Self { decoder, jpeg, orientation })
     }
 
     /// Its width and height when upright.
@@ -93,17 +97,29 @@ impl<'a> Photo<'a> {
     }
 
     /// The same as a JPEG. One that is already upright and small is given as it is.
-    pub fn jpeg(self, max_width: u32) -> Result<Bytes> {
+    pub fn jpeg(mut self, max_width: u32) -> Result<Bytes> {
         let (width, height) = self.size();
-        if self.format == Some(ImageFormat::Jpeg)
-            && self.orientation == Orientation::NoTransforms
-            && fit((width, height), max_width) == (width, height)
-            && self.path.metadata()?.len() <= u64::from(width) * u64::from(height)
-        {
-            return Ok(std::fs::read(self.path)?.into());
+        let as_it_is =
+            self.orientation == Orientation::NoTransforms && fit((width, height), max_width) == (width, height);
+        match self.jpeg.take().filter(|jpeg| as_it_is && jpeg.len() as u64 <= u64::from(width) * u64::from(height)) {
+            Some(jpeg) => Ok(jpeg.into()),
+            None => encode(&self.pixels(max_width)?, FRAME_QUALITY),
         }
-        encode(&self.pixels(max_width)?, FRAME_QUALITY)
     }
+}
+
+/// Whether a JPEG's pixels come to their end marker. Decoders paint a missing part grey in silence.
+fn is_whole(jpeg: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xDA;
+    // Step over the headers, in which a thumbnail has an end of its own.
+    let mut rest = jpeg.get(2..).unwrap_or_default();
+    while let &[0xFF, marker, high, low, ..] = rest
+        && marker != START_OF_SCAN
+        && marker != 0xFF
+    {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).rev().any(|pair| pair == JPEG_END)
 }
 
 fn decoder<'a>(mut reader: ImageReader<impl BufRead + Seek + 'a>) -> Result<impl ImageDecoder + 'a> {
@@ -238,7 +254,9 @@ mod tests {
 
     #[test]
     fn refusals_name_the_cause() {
+        let jpeg = encode(&halves(), 90).unwrap();
         for (contents, cause) in [
+            (&jpeg[..jpeg.len() - 9], "cut short"),
             (&b"P5 20000 20000 255 "[..], "the limit is 120 megapixels"),
             (b"\0\0\0\x18ftypheic", "save it as one"),
             (b"", "save it as one"),

@@ -29,6 +29,30 @@ impl<I: Isa> Ends<I> {
     }
 }
 
+/// Makes one row of the picture: a pixel of zeros, `bytes`, black, and another pixel of zeros.
+pub struct Normalise<'a> {
+    pub mean: f32,
+    pub scale: f32,
+    pub bytes: &'a [u8],
+    pub output: &'a mut [f32],
+}
+
+impl SimdOp for Normalise<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, _: I) {
+        let Self { mean, scale, bytes, output } = self;
+        let end = output.len() - 3;
+        output[..3].fill(0.0);
+        for (value, &byte) in output[3..].iter_mut().zip(bytes) {
+            *value = (f32::from(byte) - mean) * scale;
+        }
+        output[3 + bytes.len()..end].fill(-mean * scale);
+        output[end..].fill(0.0);
+    }
+}
+
 /// Multiplies each pixel of `input`, which has a value for each tap, by the filter.
 pub struct Pointwise<'a> {
     pub filter: &'a Filter,

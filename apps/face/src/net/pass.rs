@@ -5,7 +5,7 @@ use std::cell::Cell;
 use rten_simd::SimdOp;
 use swing_media::picture::RgbImage;
 
-use super::kernels::{Depthwise, MaxPool, Pointwise, Project};
+use super::kernels::{Depthwise, MaxPool, Normalise, Pointwise, Project};
 use super::{Floats, Net, Op, Output, STEM_TAPS};
 
 /// Layers with no more pixels than this are made at once: theirs are the large filters, which
@@ -144,14 +144,9 @@ impl<'a> Pass<'a> {
         let input = || &earlier[layer.input];
         match &layer.op {
             Op::Picture { mean, scale } => {
-                let inside = 3..output.len() - 3;
-                output.fill(0.0);
-                output[inside.clone()].fill(-mean * scale);
                 let len = 3 * self.picture.width() as usize;
                 let bytes = self.picture.as_raw().get(y * len..(y + 1) * len).unwrap_or_default();
-                for (value, &byte) in output[inside].iter_mut().zip(bytes) {
-                    *value = (f32::from(byte) - mean) * scale;
-                }
+                Normalise { mean: *mean, scale: *scale, bytes, output }.dispatch();
             }
             Op::Stem { filter, stride } => {
                 let around = input().around(y * stride, &self.zeros);

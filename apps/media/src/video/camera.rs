@@ -7,14 +7,13 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
 use crate::ffmpeg;
+use crate::picture::JPEG_END;
 
 /// The name of the Pi's capture program, and its name before Raspberry Pi OS Bookworm.
 const PI_PROGRAMS: [&str; 2] = ["rpicam-vid", "libcamera-vid"];
 
 /// The widest video that every Pi camera gives.
 const PI_WIDTH: u32 = 1920;
-
-const JPEG_END: [u8; 2] = [0xFF, 0xD9];
 
 /// Which camera `input` names, if it is `camera` or `camera:N`.
 pub fn number(input: &str) -> Option<usize> {

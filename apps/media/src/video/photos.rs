@@ -1,6 +1,8 @@
 //! Still pictures as frames.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use anyhow::{Result, ensure};
 use swing_actors::{Next, Source, SourceInfo};
@@ -9,16 +11,23 @@ use super::{Frame, name_of};
 use crate::folder;
 use crate::picture::{self, Photo};
 
+/// Scaling a phone's photo takes longer than finding its faces, so several are read at once. Each
+/// holds tens of megabytes meanwhile.
+const MOST_READERS: usize = 4;
+
 pub struct Photos {
     name: String,
     paths: Vec<PathBuf>,
-    given: usize,
+    taken: usize,
+    ready: VecDeque<Next<Frame>>,
+    readers: usize,
     max_width: u32,
 }
 
 impl Photos {
     pub fn new(name: String, paths: Vec<PathBuf>, max_width: u32) -> Self {
-        Self { name, paths, given: 0, max_width }
+        let readers = (swing_actors::default_slots() as usize).clamp(1, MOST_READERS);
+        Self { name, paths, taken: 0, ready: VecDeque::new(), readers, max_width }
     }
 
     pub fn of_folder(name: String, path: &Path, max_width: u32) -> Result<Self> {
@@ -35,11 +44,13 @@ impl Photos {
         Ok(Self::new(name, paths, max_width))
     }
 
-    fn read(&self, path: &Path) -> Result<Frame> {
-        let photo = Photo::open(path)?;
-        let (width, height) = photo.size();
-        let jpeg = photo.jpeg(self.max_width)?;
-        Ok(Frame { jpeg, width, height, time: self.given as f64, rate: 1.0, file: Some(name_of(path)) })
+    fn read(&self, index: usize) -> Next<Frame> {
+        let (path, time) = (&self.paths[index], index as f64);
+        let frame = Photo::open(path).and_then(|photo| {
+            let (width, height) = photo.size();
+            Ok(Frame { jpeg: photo.jpeg(self.max_width)?, width, height, time, rate: 1.0, file: Some(name_of(path)) })
+        });
+        frame.map_or_else(|cause| Next::Failed(format!("cannot read {}: {cause:#}", name_of(path))), Next::Tuple)
     }
 }
 
@@ -47,15 +58,17 @@ impl Source for Photos {
     type Out = Frame;
 
     fn next(&mut self) -> Result<Next<Frame>> {
-        let Some(path) = self.paths.get(self.given) else {
-            return Ok(Next::End);
-        };
-        let next = match self.read(path) {
-            Ok(frame) => Next::Tuple(frame),
-            Err(cause) => Next::Failed(format!("cannot read {}: {cause:#}", name_of(path))),
-        };
-        self.given += 1;
-        Ok(next)
+        if self.ready.is_empty() {
+            let batch = self.taken..self.taken.saturating_add(self.readers).min(self.paths.len());
+            self.taken += batch.len();
+            let photos = &*self;
+            self.ready = thread::scope(|scope| {
+                let readers: Vec<_> = batch.map(|index| (index, scope.spawn(move || photos.read(index)))).collect();
+                let crashed = |index: usize| Next::Failed(format!("cannot decode {}", name_of(&photos.paths[index])));
+                readers.into_iter().map(|(index, reader)| reader.join().unwrap_or_else(|_| crashed(index))).collect()
+            });
+        }
+        Ok(self.ready.pop_front().unwrap_or(Next::End))
     }
 
     fn info(&self) -> SourceInfo {
@@ -63,7 +76,8 @@ impl Source for Photos {
     }
 
     fn skip(&mut self, count: u64) -> Result<()> {
-        self.given = self.given.saturating_add(count.try_into()?);
+        self.taken = (self.taken - self.ready.len()).saturating_add(count.try_into()?);
+        self.ready.clear();
         Ok(())
     }
 }
