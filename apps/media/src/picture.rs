@@ -13,6 +13,8 @@ use image::codecs::gif::GifDecoder;
 use image::metadata::Orientation;
 use image::{AnimationDecoder, ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 pub use image::{Rgb, RgbImage};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::folder;
 
@@ -127,14 +129,18 @@ fn decoder<'a>(mut reader: ImageReader<impl BufRead + Seek + 'a>) -> Result<impl
     limits.max_alloc = Some(MAX_PIXELS * u64::from(ColorType::Rgba16.bytes_per_pixel()));
     reader.limits(limits);
     let decoder = reader.into_decoder()?;
-    let (width, height) = decoder.dimensions();
+    within_limit(decoder.dimensions())?;
+    Ok(decoder)
+}
+
+fn within_limit((width, height): (u32, u32)) -> Result<(u32, u32)> {
     ensure!(width > 0 && height > 0, "it has no pixels");
     ensure!(
         u64::from(width) * u64::from(height) <= MAX_PIXELS,
         "it has {width}x{height} pixels, and the limit is {} megapixels: scale it down",
         MAX_PIXELS / 1_000_000
     );
-    Ok(decoder)
+    Ok((width, height))
 }
 
 /// `picture` as a viewer shows it: in 8-bit colour, with white behind what is transparent.
@@ -180,10 +186,17 @@ pub fn encode(picture: &RgbImage, quality: u8) -> Result<Bytes> {
     Ok(jpeg.into())
 }
 
-/// The pixels of a JPEG.
+/// The pixels of a JPEG, which are the same on every device.
 pub fn decode(jpeg: &[u8]) -> Result<RgbImage> {
-    let decoder = decoder(ImageReader::with_format(Cursor::new(jpeg), ImageFormat::Jpeg))?;
-    Ok(DynamicImage::from_decoder(decoder)?.into_rgb8())
+    let (width, height) = within_limit(jpeg_size(jpeg)?)?;
+    let options = DecoderOptions::default()
+        .set_max_width(width as usize)
+        .set_max_height(height as usize)
+        .set_strict_mode(false)
+        // The decoder's NEON code rounds differently from its AVX2 and plain code.
+        .set_use_unsafe(!cfg!(target_arch = "aarch64"));
+    let pixels = JpegDecoder::new_with_options(Cursor::new(jpeg), options).decode()?;
+    RgbImage::from_raw(width, height, pixels).context("the JPEG is not in colour or grey")
 }
 
 /// The width and height of a JPEG.

@@ -114,7 +114,12 @@ impl Pointwise<'_> {
                 sums[p][v] = ends[v].bias;
             }
         }
+        // Large filters come from main memory, so each tile asks for its share of the next channels'.
+        let (panel, pixels) = (VECTORS * lanes * taps, self.input.len() / taps);
+        let ahead = weights.as_ptr().wrapping_add(channel * taps + panel + panel * pixel / pixels);
+        let pace = (VECTORS * lanes * PIXELS).div_ceil(pixels);
         for tap in 0..taps {
+            ops.prefetch(ahead.wrapping_add(tap * pace));
             let mut factors = [ops.zero(); VECTORS];
             for v in 0..VECTORS {
                 // SAFETY: the group has `LANES` weights a tap, and `lanes` divides `LANES`.
