@@ -12,8 +12,8 @@ set -euo pipefail
 [[ ${1:-} != --help ]] || help
 (($#)) || set -- aarch64-linux armv7-linux
 [[ -d ${SWING_TEST_DATA:-}/faces ]] || wrong_call "set SWING_TEST_DATA"
-scratch=$(mktemp -d) worker=''
-trap '[[ -z $worker ]] || kill "$worker"; rm -rf "$scratch"' EXIT
+scratch=$(mktemp -d)
+trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
 if [[ -z ${SWING:-} ]]; then
     cargo build --manifest-path "$CHECKOUT/Cargo.toml"
     SWING=${CARGO_TARGET_DIR:-$CHECKOUT/target}/debug/swing
@@ -31,14 +31,14 @@ for n in 0 1 2 3; do
 done
 
 master() {
-    "$SWING" run face --input "$scratch/frames" --gallery "$scratch/gallery" --listen 127.0.0.1:0 --http off "$@"
+    exec "$SWING" run face --input "$scratch/frames" --gallery "$scratch/gallery" --listen 127.0.0.1:0 --http off "$@"
 }
 
 names_in() {
     grep -oE '"(seq|name)":[^,]*' "$1" | paste -s -d ' ' -
 }
 
-master >"$scratch/native.jsonl"
+(master) >"$scratch/native.jsonl"
 expected=$(names_in "$scratch/native.jsonl")
 [[ $expected == *person* ]] || fail "this machine named nobody"
 
@@ -51,17 +51,16 @@ for target; do
     archive=$("$DEPLOY/build.sh" --small --profile quick --out "$scratch" "$target")
     tar -xzf "$archive" -C "$scratch"
     : >"$scratch/log"
-    master --slots 0 --min-workers 1 >"$scratch/$target.jsonl" 2>>"$scratch/log" &
+    master --slots 0 --min-workers 1 >"$scratch/$target.jsonl" 2> >(tee -a "$scratch/log" >&2) &
     run=$!
     until peer=$(grep -om 1 -e '--peer [^ ]*' "$scratch/log"); do
-        kill -0 "$run" || fail "$(cat "$scratch/log")"
+        kill -0 "$run" || fail "the master failed"
         sleep 0.1
     done
     SWING_HOME=$scratch/$target "${qemu[@]}" "$scratch/swing-$target/swing" join --peer "${peer#* }" --listen 127.0.0.1:0 &
     worker=$!
-    wait "$run" || fail "$(cat "$scratch/log")"
+    wait "$run" || fail "the master failed"
     kill "$worker" && wait "$worker"
-    worker=''
     found=$(names_in "$scratch/$target.jsonl")
     [[ $found == "$expected" ]] || fail "$target found $found, and not $expected"
     echo "$target names the same faces: $found"
