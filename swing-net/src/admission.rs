@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 use crate::{
     PROTOCOL_VERSION, PeerId, Protocol, Refusal, Role,
     link::{self, Introduction},
-    links::Verdict,
+    links::Standing,
     node::Node,
     noise::{self, Encrypted},
     socket::{self, Socket, SocketInfo},
@@ -48,7 +48,7 @@ struct Hello {
 
 #[derive(Serialize, Deserialize)]
 struct Terms {
-    verdict: Verdict,
+    standing: Standing,
     /// As bound, so perhaps a wildcard.
     listen: SocketAddr,
     addresses: Vec<SocketAddr>,
@@ -78,27 +78,25 @@ impl Secured {
         if wanted.is_some_and(|wanted| wanted != role) {
             return Err(io::Error::other("the device there is not a master").into());
         }
-        let heed = |verdict| match verdict {
-            Verdict::Welcome => Ok(()),
-            Verdict::Duplicate => Err(Rejection::Duplicate),
-            Verdict::Full => Err(Rejection::Refused { reason: Refusal::Full, role }),
-        };
-        let (seat, terms) = if node.identity.id < self.peer {
-            let terms = self.read_terms().await?;
-            heed(terms.verdict)?;
-            let claim = node.links.claim(self.peer, self.side, &self.socket);
-            let verdict = claim.as_ref().map_or_else(|&no| no, |_| Verdict::Welcome);
-            self.write_terms(node, verdict).await?;
-            heed(verdict)?;
-            (claim.map_err(|_| Rejection::Duplicate)?, terms)
-        } else {
-            let verdict = node.links.judge(self.peer, self.side, &self.socket);
-            self.write_terms(node, verdict).await?;
-            heed(verdict)?;
-            let terms = self.read_terms().await?;
-            heed(terms.verdict)?;
-            (node.links.seat(self.peer, &self.socket), terms)
-        };
+        let standing = |secured: &Self| node.links.standing(secured.peer, &secured.socket);
+        // No await comes between the last word and the seat, so of two crossing dials only one wins.
+        let has_last_word = node.identity.id < self.peer;
+        let mut ours = standing(&self);
+        if !has_last_word {
+            self.write_terms(node, ours).await?;
+        }
+        let terms = self.read_terms().await?;
+        if has_last_word {
+            ours = standing(&self);
+        }
+        let seat = ours.admits(terms.standing).then(|| node.links.seat(self.peer, &self.socket));
+        if has_last_word {
+            self.write_terms(node, ours).await?;
+        }
+        if [ours, terms.standing].contains(&Standing::Full) {
+            return Err(Rejection::Refused { reason: Refusal::Full, role });
+        }
+        let seat = seat.ok_or(Rejection::Duplicate)?;
         let introduction = self.introduce(role, terms);
         node.spawn(link::run(node.clone(), seat, self, introduction));
         Ok(())
@@ -164,8 +162,8 @@ impl Secured {
         })
     }
 
-    async fn write_terms<P: Protocol>(&mut self, node: &Node<P>, verdict: Verdict) -> io::Result<()> {
-        let terms = Terms { verdict, listen: node.listen, addresses: node.addresses.borrow().clone() };
+    async fn write_terms<P: Protocol>(&mut self, node: &Node<P>, standing: Standing) -> io::Result<()> {
+        let terms = Terms { standing, listen: node.listen, addresses: node.addresses.borrow().clone() };
         let bytes = wire::encode(&terms).map_err(io::Error::other)?;
         self.write(&[&(bytes.len() as u16).to_le_bytes(), &bytes]).await
     }

@@ -9,7 +9,7 @@ use std::{
 use crate::{Event, Protocol, node::Node};
 
 /// Well inside the time that eviction takes, and too rare to show in an idle device's CPU.
-const POLL_EVERY: Duration = Duration::from_secs(2);
+const POLL_EVERY: Duration = Duration::from_secs(1);
 /// More than any device has that are of use to a peer.
 const MAX_ADDRESSES: usize = 16;
 /// How the interfaces of containers, VPNs and mobile data are named: seldom the way to a neighbour.

@@ -6,21 +6,31 @@ use std::{
     time::Duration,
 };
 
-use libp2p::core::Endpoint;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{MAX_PEERS, PeerId, exchange, link::Link, socket::SocketInfo};
 
-/// A peer that dials this long after its link began has lost that link; sooner, the dials crossed.
-const CROSSING_TIME: Duration = Duration::from_secs(1);
+/// Time enough for both ends to learn of a new link. Until then, one end may not have it yet.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 
-/// One end's answer to a connection whose peer has the code.
+/// What one end of a new connection has already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Verdict {
-    Welcome,
-    Duplicate,
+pub(crate) enum Standing {
+    Unlinked,
+    /// A link to the same peer that began about when this connection did: the dials crossed.
+    JustLinked,
+    /// An older link to the same peer.
+    Linked,
+    /// As many links to others as it may have.
     Full,
+}
+
+impl Standing {
+    /// Whether the connection becomes a link. An older link that only one end has is dead.
+    pub fn admits(self, other: Self) -> bool {
+        matches!((self, other), (Self::Unlinked, Self::Unlinked | Self::Linked) | (Self::Linked, Self::Unlinked))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -50,20 +60,13 @@ impl Links {
         self.0.lock().links.values().cloned().collect()
     }
 
-    pub fn judge(&self, peer: PeerId, side: Endpoint, socket: &SocketInfo) -> Verdict {
+    pub fn standing(&self, peer: PeerId, socket: &SocketInfo) -> Standing {
         let table = self.0.lock();
         match table.links.get(&peer) {
-            Some(old) if side.is_dialer() || socket.opened < old.began + CROSSING_TIME => Verdict::Duplicate,
-            None if table.links.len() >= MAX_PEERS => Verdict::Full,
-            _ => Verdict::Welcome,
-        }
-    }
-
-    /// Judges and seats with no await between, so that of two crossing dials only one wins.
-    pub fn claim(&self, peer: PeerId, side: Endpoint, socket: &SocketInfo) -> Result<Seat, Verdict> {
-        match self.judge(peer, side, socket) {
-            Verdict::Welcome => Ok(self.seat(peer, socket)),
-            refusal => Err(refusal),
+            Some(old) if socket.opened < old.began + SETTLING_TIME => Standing::JustLinked,
+            Some(_) => Standing::Linked,
+            None if table.links.len() >= MAX_PEERS => Standing::Full,
+            None => Standing::Unlinked,
         }
     }
 

@@ -19,8 +19,8 @@ const SLOW_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(10);
 /// A raised limit halves after this long with no alarm.
 const CALM_TIME: Duration = Duration::from_secs(10);
-/// Spans the gaps between requests, so that the pace is not renegotiated for each.
-const HURRY_LINGERS: Duration = Duration::from_secs(2);
+/// Spans the gaps between requests, so that a peer that died in one is suspected before the next.
+const HURRY_LINGERS: Duration = Duration::from_secs(5);
 /// How soon a suspected peer's return is noticed.
 const RECOVERY_CHECK: Duration = Duration::from_millis(50);
 

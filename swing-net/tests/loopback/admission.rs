@@ -1,6 +1,6 @@
 //! Who gets in.
 
-use swing_net::{Code, Event, MAX_UNADMITTED, Refusal, Role, StartError};
+use swing_net::{Code, Event, MAX_PEERS, MAX_UNADMITTED, Refusal, Role, StartError};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -57,4 +57,27 @@ async fn silent_and_garbled_connections_keep_no_device_out() {
 
     let worker = worker(&code, &[master.address()]);
     assert_eq!(master.up().await, worker.id());
+}
+
+#[tokio::test]
+async fn a_full_swarm_says_so_and_has_room_again_when_one_leaves() {
+    // Both ends of every link are in this process, which needs more descriptors than some systems give.
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let wanted = current.max(Some(4096.min(maximum.unwrap_or(u64::MAX))));
+        setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum }).unwrap();
+    }
+    let code = Code::generate();
+    let mut master = master(&code);
+    let mut workers = Vec::new();
+    for _ in 0..MAX_PEERS {
+        workers.push(worker(&code, &[master.address()]));
+        master.up().await;
+    }
+    let mut late = worker(&code, &[master.address()]);
+    assert!(matches!(late.event().await, Event::Refused { reason: Refusal::Full, .. }));
+    workers.pop();
+    assert_eq!(late.up().await, master.id());
 }

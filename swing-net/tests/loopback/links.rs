@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use swing_net::{Code, Event, Role};
+use bytes::Bytes;
+use futures::FutureExt;
+use swing_net::{Code, Event, FileContent, FileId, Keep, Role};
 use tokio::sync::watch;
 
 use crate::support::*;
@@ -77,4 +79,24 @@ async fn neighbours_that_dial_each_other_get_one_link() {
         assert_eq!((a.notice().await, b.notice().await), (2, 1));
     }
     assert!(bystander.events.is_empty());
+}
+
+#[tokio::test]
+async fn on_a_slow_link_neither_a_file_nor_a_large_tuple_starves_the_rest() {
+    let code = Code::generate();
+    let mut master = master(&code);
+    let mut worker = worker(&code, &[slow_relay(master.address()).await]);
+    tokio::join!(master.up(), worker.up());
+    let model = Bytes::from(vec![7; 10 << 20]);
+    let id = FileId::of_bytes(&model);
+    master.net.offer_file(id, FileContent::Bytes(model));
+    let transfer = worker.net.fetch_file(master.id(), id, Keep::InMemory);
+
+    // The last takes longer to cross than a silent device is given.
+    for len in [100, 100, 100, 100, 130_000] {
+        let response = master.net.request(worker.id(), 0, vec![0; len].into());
+        worker.request().await.2.respond(1);
+        assert_eq!(response.await, Ok(1));
+    }
+    assert!(transfer.now_or_never().is_none());
 }

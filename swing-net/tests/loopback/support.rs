@@ -1,10 +1,11 @@
 //! Devices to test with, and a relay that can stall or cut what runs between them.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
 use swing_net::{Code, Config, Event, Net, PeerId, Protocol, Responder, Role};
 use tempfile::TempDir;
 use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::{mpsc, watch},
 };
@@ -140,4 +141,23 @@ async fn forward(mut near: TcpStream, mut far: TcpStream, mut flow: watch::Recei
     drop(copy);
     drop(near);
     std::future::pending().await
+}
+
+/// A relay for one connection that carries 100 kbit/s each way.
+pub async fn slow_relay(to: SocketAddr) -> SocketAddr {
+    async fn trickle(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+        let mut packet = [0; 1250];
+        while let len @ 1.. = from.read(&mut packet).await? {
+            tokio::time::sleep(Duration::from_micros(80) * len as u32).await;
+            to.write_all(&packet[..len]).await?;
+        }
+        Ok(())
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        let (near, far) = (listener.accept().await?.0.into_split(), TcpStream::connect(to).await?.into_split());
+        tokio::try_join!(trickle(near.0, far.1), trickle(far.0, near.1))
+    });
+    address
 }
