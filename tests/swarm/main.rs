@@ -12,10 +12,13 @@ mod demo;
 mod deploy;
 #[cfg(target_os = "linux")]
 mod deploy;
+mod discovery;
 mod doctor;
 #[cfg(feature = "dashboard")]
 mod energy;
 mod face;
+#[cfg(target_os = "linux")]
+pub mod faults;
 mod graph_file;
 mod map;
 #[cfg(feature = "lab")]

@@ -13,7 +13,7 @@
 
 mod delay;
 mod namespace;
-mod tests;
+mod netlink;
 
 use std::{
     cell::Cell,
@@ -26,17 +26,18 @@ use std::{
 
 use delay::DelayLine;
 use namespace::Namespace;
+pub use netlink::without_netlink;
 
 use crate::support::{Launch, swing};
 
-/// One bridge, and the addresses `10.77.N.0/24`.
+/// One bridge, and the addresses `10.N.0.0/16`.
 #[derive(Clone)]
 pub struct Lan(Rc<Bridge>);
 
 struct Bridge {
     namespace: Namespace,
     subnet: u8,
-    last_number: Cell<u8>,
+    last_number: Cell<u16>,
 }
 
 /// A device, as seen from one [`Lan`]. Faults act on its link to that one, in both directions.
@@ -98,7 +99,7 @@ impl Lan {
     fn plug(&self, namespace: Rc<Namespace>, delay: Option<Duration>) -> Host {
         let bridge = &self.0.namespace;
         let ip = self.next_ip();
-        let (interface, port) = (format!("eth{}", self.0.subnet), format!("port{}", ip.octets()[3]));
+        let (interface, port) = (format!("eth{}", self.0.subnet), format!("port{}", self.0.last_number.get()));
         let delay = delay.map(|delay| DelayLine::new(namespace.tap(&interface), bridge.tap(&port), delay));
         if delay.is_none() {
             bridge.run(&format!("ip link add {port} type veth peer name {interface} netns {}", namespace.pid()));
@@ -106,7 +107,7 @@ impl Lan {
         bridge.run(&format!("ip link set {port} master lan up"));
         // Without this a packet is up to 64 kB, and neither loss nor a rate means what it should.
         namespace.run(&format!("ip link set {interface} gso_max_segs 1 up"));
-        namespace.run(&format!("ip address add {ip}/24 dev {interface}"));
+        namespace.run(&format!("ip address add {ip}/16 dev {interface}"));
         self.nft(&format!(
             "add chain bridge faults {port} ; \
              add rule bridge faults forward iifname {port} jump {port} ; \
@@ -117,7 +118,8 @@ impl Lan {
 
     fn next_ip(&self) -> Ipv4Addr {
         self.0.last_number.set(self.0.last_number.get() + 1);
-        Ipv4Addr::new(10, 77, self.0.subnet, self.0.last_number.get())
+        let [high, low] = self.0.last_number.get().to_be_bytes();
+        Ipv4Addr::new(10, self.0.subnet, high, low)
     }
 
     fn nft(&self, script: &str) {
@@ -134,6 +136,11 @@ impl Host {
     /// The words that run a program on this host, for [`Launch::under`].
     pub fn prefix(&self) -> Vec<String> {
         self.namespace.prefix()
+    }
+
+    /// Runs `work` on a thread of this host. Sockets and processes that it makes stay there.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.namespace.inside(work)
     }
 
     /// Its address on this network.
@@ -179,8 +186,8 @@ impl Host {
     /// Takes a new address and gives up the old one, as after a new DHCP lease.
     pub fn change_address(&self) {
         let old = self.ip.replace(self.lan.next_ip());
-        self.namespace.run(&format!("ip address del {old}/24 dev {}", self.interface));
-        self.namespace.run(&format!("ip address add {}/24 dev {}", self.ip(), self.interface));
+        self.namespace.run(&format!("ip address del {old}/16 dev {}", self.interface));
+        self.namespace.run(&format!("ip address add {}/16 dev {}", self.ip(), self.interface));
     }
 
     /// Leaves it only the routes to its own networks, like a hotspot with no uplink.

@@ -5,14 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Host, Lan};
 use crate::support::wait_until;
+use crate::testbed::{Host, Lan};
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
 /// Sends `count` datagrams of 1000 bytes, and gives how many arrive before a short silence.
 fn arrivals(from: &Host, to: &Host, address: Ipv4Addr, count: usize) -> usize {
-    let [sender, receiver] = [from, to].map(|host| host.namespace.inside(|| UdpSocket::bind("0.0.0.0:0").unwrap()));
+    let [sender, receiver] = [from, to].map(|host| host.inside(|| UdpSocket::bind("0.0.0.0:0").unwrap()));
     receiver.join_multicast_v4(&GROUP, &to.ip()).unwrap();
     receiver.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
     for _ in 0..count {

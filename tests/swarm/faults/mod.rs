@@ -1,0 +1,8 @@
+//! Devices come, go and misbehave, and the output is that of an undisturbed run.
+
+mod load;
+mod network;
+pub mod rig;
+mod testbed;
+mod units;
+mod workers;
