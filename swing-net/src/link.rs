@@ -29,7 +29,7 @@ use crate::{
     exchange::{self, Exchange, MAX_STREAMS, Requester},
     files::CHUNKS_IN_FLIGHT,
     links::Seat,
-    liveness::{Action, DEAD_AFTER, Liveness, Signs},
+    liveness::{Action, Liveness, Signs},
     node::Node,
     socket::SocketInfo,
     wire::{self, Control, Request},
@@ -148,7 +148,7 @@ pub(crate) async fn run<P: Protocol>(
     node.emit(Event::Up { peer, role, address, addresses }).await;
     let cause = tokio::select! {
         Err(cause) = carry(&node, link, queues, secured) => cause,
-        () = mind_liveness(&node, link) => io::Error::other(format!("silent for {DEAD_AFTER:?}")),
+        () = mind_liveness(&node, link) => io::Error::other("silent for too long"),
         _ = link.closing.wait() => io::Error::other("closed by this device"),
     };
     tracing::debug!(%peer, %address, %cause, "link down");

@@ -16,7 +16,10 @@ const QUICK_LIMIT: Duration = Duration::from_millis(500);
 /// Two missed pings. False alarms raise a needed peer's limit no further than this.
 const SLOW_LIMIT: Duration = Duration::from_secs(5);
 /// Outlasts Wi-Fi roaming and a run of TCP retransmissions.
-pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(10);
+const DEAD_AFTER: Duration = Duration::from_secs(10);
+/// False alarms show a lossy link, where TCP backs off for long. Each second that they have added
+/// to the limit adds this many to [`DEAD_AFTER`], which so stays under half a minute.
+const DEATH_DELAY_FACTOR: u32 = 4;
 /// A raised limit halves after this long with no alarm.
 const CALM_TIME: Duration = Duration::from_secs(10);
 /// Spans the gaps between requests, so that a peer that died in one is suspected before the next.
@@ -86,7 +89,7 @@ impl Liveness {
         }
         actions.extend(self.hear(now, signs.activity.heard));
         actions.extend(self.set_pace(now, signs.needed));
-        if now >= self.silent_since + DEAD_AFTER {
+        if now >= self.silent_since + DEAD_AFTER + (self.limit - QUICK_LIMIT) * DEATH_DELAY_FACTOR {
             return vec![Action::Evict];
         }
         if !self.suspected && now >= self.suspect_at() {
@@ -120,10 +123,9 @@ impl Liveness {
         if heard <= self.heard {
             return None;
         }
-        let silence = heard - self.heard;
         (self.heard, self.silent_since) = (heard, heard);
         let recovered = std::mem::take(&mut self.suspected);
-        if recovered && silence < SLOW_LIMIT {
+        if recovered {
             (self.limit, self.limit_changed) = ((self.limit * 2).min(SLOW_LIMIT), now);
         } else if now >= self.limit_changed + CALM_TIME {
             (self.limit, self.limit_changed) = ((self.limit / 2).max(QUICK_LIMIT), now);
@@ -207,6 +209,16 @@ mod tests {
         assert_eq!(bench.silence_until(Action::Suspect), QUICK_LIMIT * 2);
         bench.converse(CALM_TIME * 3);
         assert_eq!(bench.silence_until(Action::Suspect), QUICK_LIMIT);
+    }
+
+    #[test]
+    fn a_peer_that_keeps_coming_back_is_given_longer() {
+        let mut bench = Bench::new(true, false);
+        for _ in 0..10 {
+            bench.silence_until(Action::Suspect);
+            bench.tick(true);
+        }
+        assert!((DEAD_AFTER * 2..DEAD_AFTER * 3).contains(&bench.silence_until(Action::Evict)));
     }
 
     #[test]

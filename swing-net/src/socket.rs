@@ -62,15 +62,23 @@ pub(crate) fn prepare(stream: TcpStream, traffic: Arc<Mutex<Traffic>>) -> io::Re
     Ok((Socket { stream, activity, traffic }, info))
 }
 
-/// Both options only help, so a kernel that lacks them is no error.
+/// These options only help, so a kernel that lacks them is no error.
 #[cfg(any(target_os = "linux", target_os = "android"))]
 fn tune_for_poor_links(stream: &TcpStream) {
     /// Beyond this, data waits in yamux, where a small message can still overtake it.
     const UNSENT_BYTES: u32 = 128 << 10;
+    /// Since Linux 6.15.
+    const TCP_RTO_MAX_MS: libc::c_int = 44;
+    let longest_resend_ms: libc::c_int = 1200;
     let socket = socket2::SockRef::from(stream);
     let _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
-    // Doubling the timeout after each lost heartbeat would soon look like death.
+    // Doubling the timeout after each lost packet would soon look like death.
     let _ = socket.set_tcp_thin_linear_timeouts(true);
+    // SAFETY: the descriptor is open, and the value is an `int`, as the option expects.
+    unsafe {
+        let (value, len) = ((&raw const longest_resend_ms).cast(), size_of::<libc::c_int>() as libc::socklen_t);
+        libc::setsockopt(std::os::fd::AsRawFd::as_raw_fd(stream), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, value, len);
+    }
 }
 
 impl AsyncRead for Socket {
