@@ -21,6 +21,8 @@ fn main() -> ExitCode {
     let console = console.command("bench", "Measures the speed of Swing itself on this device", swing_lab::bench::run);
     #[cfg(feature = "lab")]
     let console = console.command("plan", "Plans which nodes of a routing tree aggregate", swing_lab::plan::run);
+    #[cfg(feature = "lab")]
+    let console = console.command("sim", "Simulates routing on a swarm that you describe", swing_lab::sim::run);
     console.doctor(checks::models).doctor(checks::ffmpeg).doctor(checks::apertium).main()
 }
 

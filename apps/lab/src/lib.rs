@@ -3,3 +3,4 @@
 pub mod bench;
 pub mod chart;
 pub mod plan;
+pub mod sim;

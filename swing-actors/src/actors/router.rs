@@ -21,14 +21,11 @@ use crate::{
     ids::{DeviceId, NodeId},
     observation::{ActorKind, ActorReport, Detail},
     protocol::{Cause, Response, ToMaster},
-    routing::{Action, Downstream, RequestId, Router, RouterConfig, Setback, Ticket},
+    routing::{Action, Downstream, RequestId, Router, RouterConfig, Setback, Ticket, patience},
 };
 
 /// Connections between workers form well within this; after it, tuples go by way of the master.
 const STRANDED_AFTER: Duration = Duration::from_millis(500);
-/// Up to the last unit, a live tuple may spend this share of the span in queues. The rest is more
-/// than the path's latency, so what is sent can still arrive in time.
-const LAST_CHANCE: f64 = 0.6;
 
 pub(super) struct RouterActor {
     run: Rc<Run>,
@@ -38,9 +35,8 @@ pub(super) struct RouterActor {
     streams: Arc<Streams>,
     /// Kept for an impure unit whose results go straight to sinks.
     handovers: Option<Handovers>,
-    /// The same share for this unit; less at earlier ones, to leave some for the rest.
-    patience: f64,
-    follows_a_unit: bool,
+    /// The depth of its unit in the graph, and that of the deepest sink.
+    depths: (u32, u32),
     stranded_since: Option<Instant>,
     warned_of_hang: bool,
     retried: u64,
@@ -66,14 +62,13 @@ impl RouterActor {
         };
         let is_last = topology.edges_from(node).iter().all(|edge| topology.node(edge.to).kind() == NodeKind::Sink);
         let deepest = topology.of_kind(NodeKind::Sink).map(|(sink, _)| topology.depth(sink)).max().unwrap_or(1);
-        let share = f64::from(topology.depth(node)) / f64::from(deepest.max(1));
+
         Self {
             router: Router::new(config, Instant::now()),
             downstreams: Vec::new(),
             streams: Arc::default(),
             handovers: (!pure && is_last).then(Handovers::default),
-            patience: LAST_CHANCE * (0.5 + 0.5 * share),
-            follows_a_unit: topology.depth(node) > 1,
+            depths: (topology.depth(node), deepest),
             stranded_since: None,
             warned_of_hang: false,
             retried: 0,
@@ -144,7 +139,7 @@ impl RouterActor {
                     actix::spawn(async move { me.do_send(Answered(request, response.await)) });
                 }
                 Action::Dropped(envelope) => {
-                    given_up.push(envelope.with_fault(Fault::Dropped { half_done: self.follows_a_unit }))
+                    given_up.push(envelope.with_fault(Fault::Dropped { half_done: self.depths.0 > 1 }))
                 }
                 Action::Failed(envelope, error) => given_up.push(envelope.with_fault(Fault::failed(&error))),
             }
@@ -188,7 +183,7 @@ impl Handler<Forward> for RouterActor {
                 let drop_after = mark
                     .span
                     .filter(|_| !end)
-                    .and_then(|span| now.checked_add(span.mul_f64(self.patience).saturating_sub(waited)));
+                    .and_then(|span| now.checked_add(patience(span, self.depths.0, self.depths.1).saturating_sub(waited)));
                 let ticket =
                     Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
                 envelope.queued_at = now;

@@ -196,9 +196,12 @@ impl<T: Clone> Router<T> {
             false => instance.recent += tuples.len() as f64,
         }
         instance.last_sent = self.edge.now;
+        instance.requests += 1;
         instance.flights.push(Flight {
             id: request,
+            ordinal: instance.requests,
             sent: self.edge.now,
+            not_before: 0.0,
             bytes,
             count: tuples.len(),
             tuples: handles,

@@ -9,8 +9,9 @@ const SHORTEST: Seconds = 1e-8;
 const REQUEST_OVERHEAD: f64 = 1000.0;
 /// A steady level is the mean of about this many samples.
 const MEMORY: f64 = 24.0;
-/// Earlier samples lose their weight over this long without a new one.
-const FADE: Seconds = 4.0;
+/// A level is taken to wander by this much in a second, as a variance of its logarithm. Old samples so lose their
+/// weight, and sooner where samples scatter little.
+const WANDER: f64 = 0.002;
 
 /// Moves an exponentially weighted mean towards a sample.
 pub(super) fn blend(mean: &mut f64, sample: f64, gain: f64) {
@@ -22,11 +23,12 @@ pub(super) fn blend(mean: &mut f64, sample: f64, gain: f64) {
 pub(super) struct Scatter {
     value: f64,
     samples: f64,
+    overrun: f64,
 }
 
 impl Default for Scatter {
     fn default() -> Self {
-        Self { value: 0.25, samples: 2.0 }
+        Self { value: 0.25, samples: 2.0, overrun: 1.0 }
     }
 }
 
@@ -35,12 +37,21 @@ impl Scatter {
         self.value
     }
 
-    /// Learns from an error, and says whether it is too large to be chance.
-    fn surprised_by(&mut self, error: f64) -> bool {
-        let limit = 4.0 * self.value + 0.15;
-        self.samples = (self.samples + 1.0).min(64.0);
-        blend(&mut self.value, error.min(limit), 1.0 / self.samples);
-        error > limit
+    fn learn(&mut self, error: f64) {
+        self.samples = (self.samples + 1.0).min(128.0);
+        let error = error.abs().min(self.limit());
+        blend(&mut self.value, error, 1.0 / self.samples);
+        self.overrun = (3.5 * self.value).exp_m1();
+    }
+
+    /// The share of its level by which a sample overruns only a few times in a thousand.
+    pub fn overrun(self) -> f64 {
+        self.overrun
+    }
+
+    /// An error beyond this is too large to be chance.
+    fn limit(self) -> f64 {
+        4.5 * self.value + 0.1
     }
 }
 
@@ -53,6 +64,8 @@ pub(super) struct Level {
     /// How many samples the mean rests on.
     pub weight: f64,
     updated: Seconds,
+    /// A fading sum of errors, which shows a change that no one sample proves.
+    drift: f64,
 }
 
 impl Level {
@@ -60,11 +73,17 @@ impl Level {
     fn learn(&mut self, now: Seconds, sample: Seconds, scatter: &mut Scatter) -> bool {
         let sample = sample.max(SHORTEST);
         let first = self.weight == 0.0;
-        let jumped = !first && scatter.surprised_by((sample / self.mean).ln().abs());
-        // A gap between samples that is no longer than a sample says nothing of staleness.
-        let fade = FADE.max(20.0 * self.mean);
-        let kept = self.weight * (-(now - self.updated) / fade).exp();
-        self.weight = if jumped { 1.0 } else { (kept + 1.0).min(MEMORY) };
+        let error = if first { 0.0 } else { (sample / self.mean).ln() };
+        self.drift = 0.6 * self.drift + error;
+        let jumped = error.abs() > scatter.limit();
+        let wandered = WANDER * (now - self.updated) / scatter.value.max(0.01).powi(2);
+        self.weight = (self.weight / (1.0 + self.weight * wandered) + 1.0).min(MEMORY);
+        if jumped || self.drift.abs() > 1.4 * scatter.limit() {
+            (self.weight, self.drift) = (if jumped { 1.0 } else { 2.0 }, 0.0);
+        }
+        if !first {
+            scatter.learn(error);
+        }
         blend(&mut self.mean, sample, 1.0 / self.weight);
         self.updated = now;
         if first || self.mean < self.best {
@@ -84,6 +103,8 @@ pub(super) struct Sample {
     pub busy: Seconds,
     pub tuples: usize,
     pub bytes: usize,
+    /// How many requests were sent to the instance before it.
+    pub ordinal: u64,
 }
 
 impl Sample {
@@ -103,16 +124,18 @@ pub(super) struct Estimate {
     pub service: Level,
     /// The link time of a request of the usual size that has the link to itself.
     pub link: Level,
-    link_scatter: Scatter,
+    pub link_scatter: Scatter,
     /// The part of the link time that the next request can overlap: delay, not bandwidth.
     overlap: f64,
+    /// The shortest recent link time. Delay cannot be more: the rest is a queue, perhaps another sender's, and sending
+    /// further ahead would only lengthen it.
+    quickest: Seconds,
     usual_bytes: f64,
-    /// When the latest request to be acknowledged was sent, and when it arrived.
-    pub last_sent: Seconds,
+    /// The latest request to be acknowledged, and when it arrived.
+    pub last_ordinal: u64,
     pub last_arrived: Seconds,
     pub queueing: Seconds,
-    /// When either level last jumped.
-    pub changed: Seconds,
+
     pub samples: u64,
 }
 
@@ -124,13 +147,13 @@ impl Estimate {
     /// The link time of a request of this size, and how long of that it keeps the link busy.
     pub fn transit(&self, bytes: usize) -> (Seconds, Seconds) {
         let size = (bytes as f64 + REQUEST_OVERHEAD) / self.usual_bytes.max(REQUEST_OVERHEAD);
-        let wire = self.link.mean * (1.0 - self.overlap) * size;
-        (wire + self.link.mean * self.overlap, wire)
+        let (link, wire) = self.usual_transit();
+        (link + wire * (size - 1.0), wire * size)
     }
 
     /// The same for a request of the usual size.
     pub fn usual_transit(&self) -> (Seconds, Seconds) {
-        (self.link.mean, self.link.mean * (1.0 - self.overlap))
+        (self.link.mean, self.link.mean - (self.link.mean * self.overlap).min(self.quickest))
     }
 
     /// How many bytes the link is thought to carry in this time.
@@ -141,45 +164,52 @@ impl Estimate {
     /// `scatter` belongs to the edge: tuples of unequal cost scatter every device's times alike.
     pub fn learn(&mut self, sample: &Sample, scatter: &mut Scatter) {
         let each = sample.busy / sample.tuples as f64;
-        if self.service.learn(sample.acked, each, scatter) | self.learn_link(sample) {
-            self.changed = sample.acked;
-        }
+        self.service.learn(sample.acked, each, scatter);
+        self.learn_link(sample);
         self.samples += 1;
         let gain = (1.0 / self.samples as f64).max(0.1);
         blend(&mut self.queueing, sample.queued, gain);
     }
 
-    fn learn_link(&mut self, sample: &Sample) -> bool {
+    fn learn_link(&mut self, sample: &Sample) {
         let arrived = sample.arrived();
         let taken = arrived - sample.sent;
         let size = sample.bytes as f64 + REQUEST_OVERHEAD;
         if !self.is_known() {
-            self.usual_bytes = size;
+            (self.usual_bytes, self.quickest) = (size, taken);
         }
+        self.quickest = taken.min(self.quickest * 1.001 + SHORTEST);
         // Re-express the level for the new usual size, so that a change of size is no surprise.
         let usual = self.usual_bytes + 0.2 * (size - self.usual_bytes);
         self.link.mean = self.transit((usual - REQUEST_OVERHEAD) as usize).0;
         self.usual_bytes = usual;
-        let (expected, _) = self.transit(sample.bytes);
+        let (expected, wire) = self.transit(sample.bytes);
 
-        let in_turn = sample.sent >= self.last_sent;
-        let alone = if in_turn && sample.sent >= self.last_arrived {
+        let steps = sample.ordinal.saturating_sub(self.last_ordinal);
+        let alone = if !self.is_known() || (steps == 1 && sample.sent >= self.last_arrived) {
             Some(taken)
-        } else if in_turn {
-            // It followed another on the link. The gap between the two shows the bandwidth, and
-            // bounds its own link time from below, as `taken` does from above.
-            let gap = (arrived - self.last_arrived).max(0.0);
-            let overlap = 1.0 - (gap / expected.min(taken).max(SHORTEST)).min(1.0);
-            blend(&mut self.overlap, overlap.min(0.95), 0.1);
-            Some(expected.max(gap).min(taken))
+        } else if steps > 0 && sample.sent < self.last_arrived {
+            // It followed others on the link, so the gap between them bounds its time on the wire: exactly, if it
+            // had to queue.
+            let gap = (arrived - self.last_arrived).max(0.0) / steps as f64;
+            let queued = taken > 1.2 * expected;
+            if queued || gap < wire {
+                let overlap = 1.0 - gap / expected.min(taken).max(SHORTEST);
+                blend(&mut self.overlap, overlap.clamp(0.0, 0.95), 0.2);
+            }
+            Some(if queued { expected.max(gap) } else { expected.min(taken) })
         } else {
-            (taken < expected).then_some(taken)
+            // Requests that are still unacknowledged may have held it up.
+            (taken < 1.2 * expected).then_some(taken)
         };
-        self.last_sent = self.last_sent.max(sample.sent);
+        self.last_ordinal = self.last_ordinal.max(sample.ordinal);
         self.last_arrived = self.last_arrived.max(arrived);
-        alone.is_some_and(|time| {
-            let scale = if expected > 0.0 { self.link.mean / expected } else { 1.0 };
-            self.link.learn(sample.acked, time * scale, &mut self.link_scatter)
-        })
+        let Some(time) = alone else { return };
+        let before = self.link.mean;
+        let scale = if expected > 0.0 { before / expected } else { 1.0 };
+        if self.link.learn(sample.acked, time * scale, &mut self.link_scatter) {
+            // A link that gets worse has nearly always lost bandwidth.
+            self.overlap *= (before / self.link.mean).min(1.0);
+        }
     }
 }

@@ -41,7 +41,10 @@ pub(super) enum Depth {
 /// A request that has not been acknowledged.
 pub(super) struct Flight {
     pub id: RequestId,
+    pub ordinal: u64,
     pub sent: Seconds,
+    /// It cannot have had a slot before this.
+    pub not_before: Seconds,
     pub bytes: usize,
     /// How many tuples were sent. `tuples` is emptied if they are given to others.
     pub count: usize,
@@ -71,6 +74,7 @@ pub(super) struct Instance {
     crowd: Seconds,
     pub last_ack: Seconds,
     pub last_sent: Seconds,
+    pub requests: u64,
     /// The most tuples in a request that it has completed, and the mean.
     largest_batch: usize,
     usual_batch: f64,
@@ -96,6 +100,7 @@ impl Instance {
             crowd: 0.0,
             last_ack: 0.0,
             last_sent: 0.0,
+            requests: 0,
             largest_batch: 0,
             usual_batch: 1.0,
             done: 0,
@@ -142,6 +147,16 @@ impl Instance {
         (tuples.min(4 * self.largest_batch).clamp(1, MAX_BATCH_TUPLES), bytes.clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES))
     }
 
+    /// Whether its tuples go one to a request.
+    pub fn is_costly(&self) -> bool {
+        !self.estimate.is_known() || self.estimate.service.mean > BATCH_WORK / 2.0
+    }
+
+    /// The tuples a second that it can take from this router. What others take of it shows as the wait behind them.
+    pub fn capacity(&self, now: Seconds, bytes: usize) -> f64 {
+        1.0 / (self.interval(bytes) + self.crowd(now) / self.slots() as f64 / self.usual_batch)
+    }
+
     /// The time between results when it is kept busy with tuples of this size.
     pub fn interval(&self, bytes: usize) -> Seconds {
         let batch = self.usual_batch;
@@ -171,6 +186,15 @@ impl Instance {
         blend(&mut self.usual_batch, sample.tuples as f64, 0.2);
     }
 
+    /// An ACK has come, so its slot passes to the first request that was waiting for one.
+    pub fn vacate(&mut self, now: Seconds) {
+        self.last_ack = now;
+        let next = self.slots() - 1;
+        if let Some(flight) = self.flights.get_mut(next) {
+            flight.not_before = now;
+        }
+    }
+
     /// Brings the credit and the forecasts up to date, after any change.
     pub fn replan(&mut self, depth: Depth) {
         self.credit = self.credit_for(depth).min(MAX_REQUESTS);
@@ -184,14 +208,11 @@ impl Instance {
             let (link, wire) = self.estimate.transit(flight.bytes);
             let leaves = flight.sent.max(link_free);
             let mut arrives = leaves + link;
-            if flight.sent >= self.estimate.last_sent {
+            if flight.ordinal > self.estimate.last_ordinal {
                 arrives = arrives.max(self.estimate.last_arrived + wire);
             }
             link_free = arrives - (link - wire);
-            let mut starts = arrives.max(slot_free);
-            if slots == 1 {
-                starts = starts.max(self.last_ack);
-            }
+            let starts = arrives.max(slot_free).max(flight.not_before);
             flight.due = starts + self.estimate.service.mean * flight.count as f64;
             if slots == 1 {
                 slot_free = flight.due;
@@ -207,7 +228,7 @@ impl Instance {
 
     fn credit_for(&self, depth: Depth) -> usize {
         let slots = self.slots();
-        let is_costly = self.batch_limit().0 == 1;
+        let is_costly = self.is_costly();
         if !self.estimate.is_known() {
             return slots + usize::from(depth == Depth::Queued);
         }

@@ -17,7 +17,7 @@ mod settle;
 #[cfg(test)]
 mod tests;
 
-pub use messages::{Ack, Action, Downstream, DownstreamStats, RequestId, RouterConfig, Setback, Ticket};
+pub use messages::{Ack, Action, Downstream, DownstreamStats, RequestId, RouterConfig, Setback, Ticket, patience};
 pub use policy::{Policy, UnknownPolicy};
 pub use router::Router;
 

@@ -37,6 +37,7 @@ impl<T: Clone> Router<T> {
                 busy: ack.busy.as_secs_f64(),
                 tuples: completed,
                 bytes: flight.bytes,
+                ordinal: flight.ordinal,
             };
             let each = sample.busy / completed as f64;
             self.longest = Some(self.longest.map_or(each, |longest| longest.max(each)));
@@ -44,7 +45,7 @@ impl<T: Clone> Router<T> {
             self.strategy.acked(&mut self.edge, place, &sample);
         }
         let instance = &mut self.edge.instances[place];
-        instance.last_ack = now;
+        instance.vacate(now);
         instance.replan(self.strategy.depth());
 
         let mut setbacks = setbacks.into_iter().peekable();

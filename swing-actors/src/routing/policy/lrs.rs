@@ -4,11 +4,14 @@
 //! rates add up to the input rate are selected. Each tuple goes to one of those, drawn in
 //! proportion to μ. Every few rounds, all downstreams get a tuple in turn, to keep their delays
 //! known. LR and PR skip the selection; PR and PRS take processing time alone as the delay.
+//!
+//! The paper has no credits. Here a downstream with a second's work queued is left out of the draw, which in
+//! simulation serves these policies far better than waiting for it.
 
 use rand::RngExt;
 
 use super::{Choice, Depth, Edge, Instance, Sample, Strategy};
-use crate::ids::DeviceId;
+
 use crate::routing::estimate::blend;
 
 /// The paper probes "every few rounds".
@@ -35,13 +38,11 @@ pub(super) struct Lrs {
     rounds: u32,
     /// The places still to be probed in this pass.
     probing: std::ops::Range<usize>,
-    /// A draw stands until that downstream has credit; drawing again would be another policy.
-    drawn: Option<(usize, DeviceId)>,
 }
 
 impl Lrs {
     pub fn new(measure: Measure, selection: Selection) -> Self {
-        Self { measure, selection, rounds: 0, probing: 0..0, drawn: None }
+        Self { measure, selection, rounds: 0, probing: 0..0 }
     }
 
     fn select(&self, edge: &mut Edge) {
@@ -69,7 +70,7 @@ impl Lrs {
 
     fn draw(edge: &mut Edge) -> Option<usize> {
         let now = edge.now;
-        let weight = |instance: &Instance| match instance.is_open(now) {
+        let weight = |instance: &Instance| match instance.has_credit(now) {
             true => instance.notes.weight.unwrap_or(0.0),
             false => 0.0,
         };
@@ -100,22 +101,13 @@ impl Strategy for Lrs {
         if let Some(place) = newcomer.or_else(|| self.probing.find(can_send)) {
             return Some(place).into();
         }
-        let stands = |&(place, id): &(usize, DeviceId)| {
-            let instance = edge.instances.get(place);
-            instance.is_some_and(|i| i.id == id && i.is_open(now) && i.notes.selected)
-        };
-        let standing = self.drawn.take().filter(stands).map(|(place, _)| place);
-        let drawn = standing.or_else(|| Self::draw(edge)).or_else(|| {
+        let has_table = |edge: &Edge| edge.instances.iter().any(|i| i.is_open(now) && i.notes.weight > Some(0.0));
+        if !has_table(edge) {
             self.select(edge);
-            Self::draw(edge)
-        });
-        match drawn {
-            Some(place) if !edge.instances[place].has_credit(now) => {
-                self.drawn = Some((place, edge.instances[place].id));
-                None
-            }
-            Some(place) => Some(place),
-            None => edge.cheapest(|i| i.has_credit(now).then_some(i.flights.len() as f64)),
+        }
+        match has_table(edge) {
+            true => Self::draw(edge),
+            false => edge.cheapest(|i| i.has_credit(now).then_some(i.flights.len() as f64)),
         }
         .into()
     }

@@ -137,6 +137,8 @@ pub(super) struct Notes {
     pub selected: bool,
     /// Its entry in the routing table, where the policy has one.
     pub weight: Option<f64>,
+    /// By how much placement stretches its delay, so as to keep to the selected instances.
+    reluctance: f64,
     /// The policy's own average of its delay, and when that was last updated.
     delay: Option<Seconds>,
     updated: Seconds,
@@ -144,7 +146,7 @@ pub(super) struct Notes {
 
 impl Default for Notes {
     fn default() -> Self {
-        Self { selected: true, weight: None, delay: None, updated: 0.0 }
+        Self { selected: true, weight: None, reluctance: 1.0, delay: None, updated: 0.0 }
     }
 }
 

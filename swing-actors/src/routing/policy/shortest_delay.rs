@@ -8,7 +8,7 @@ pub(super) struct ShortestDelay;
 
 impl Strategy for ShortestDelay {
     fn depth(&self) -> Depth {
-        Depth::Queued
+        Depth::Pipelined
     }
 
     fn pick(&mut self, edge: &mut Edge) -> Choice {

@@ -5,6 +5,7 @@
 //! - [`copies`] probes idle devices and hedges late tuples, within a budget.
 
 mod copies;
+mod forecast;
 mod placement;
 mod selection;
 
@@ -13,22 +14,23 @@ use super::{Choice, Depth, Duplicate, Edge, Sample, Strategy};
 #[derive(Default)]
 pub(super) struct LrsPlus {
     copies: copies::Copies,
+    placement: placement::Placement,
 }
 
 impl Strategy for LrsPlus {
     fn depth(&self) -> Depth {
-        Depth::Pipelined
+        Depth::Queued
     }
 
     fn pick(&mut self, edge: &mut Edge) -> Choice {
         match self.copies.real_probe(edge) {
             Some(place) => Some(place).into(),
-            None => placement::place(edge),
+            None => self.placement.place(edge),
         }
     }
 
-    fn acked(&mut self, edge: &mut Edge, place: usize, sample: &Sample) {
-        self.copies.acked(edge, place, sample);
+    fn acked(&mut self, _: &mut Edge, _: usize, sample: &Sample) {
+        self.copies.earn(sample);
     }
 
     fn report(&mut self, edge: &mut Edge) {

@@ -26,7 +26,7 @@ pub(super) fn select(edge: &mut Edge) {
         }
     }
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut capacity = 0.0;
+    let (mut capacity, mut needs_batteries) = (0.0, false);
     for (_, place) in ranked {
         let instance = &mut edge.instances[place];
         let margin = match instance.notes.selected {
@@ -35,19 +35,16 @@ pub(super) fn select(edge: &mut Edge) {
         };
         instance.notes.selected = !edge.live || capacity <= margin * edge.rate;
         if instance.notes.selected {
-            // What others take of a shared device shows as the wait behind them.
-            let service = instance.estimate.service.mean;
-            let share = service / (service + instance.crowd(edge.now));
-            capacity += share / instance.interval(edge.bytes);
+            capacity += instance.capacity(edge.now, edge.bytes);
+            needs_batteries |= instance.info.on_battery;
         }
     }
-}
-
-/// By how much placement stretches an instance's delay, so as to keep to the selected ones.
-pub(super) fn reluctance(instance: &Instance) -> f64 {
-    match instance.notes.selected {
-        true => 1.0,
-        false => RESERVE,
+    for instance in &mut edge.instances {
+        instance.notes.reluctance = match instance.notes.selected {
+            true => 1.0,
+            false if instance.info.on_battery && !needs_batteries => BATTERY,
+            false => RESERVE,
+        };
     }
 }
 
