@@ -25,6 +25,12 @@ const READ_AHEAD: Duration = Duration::from_millis(500);
 /// longer only fall out of the processor's caches.
 const TUPLES_A_SLOT: usize = 2048;
 const BYTES_A_SLOT: usize = 2 << 20;
+/// Where stragglers hold up the order for longer, it runs this many times their pause ahead...
+const PAUSES_AHEAD: u32 = 6;
+/// ...but no further than this, which an outage would otherwise exceed.
+const LONGEST_READ_AHEAD: Duration = Duration::from_secs(4);
+/// A pause is forgotten over this long.
+const PAUSE_FADE: Duration = Duration::from_secs(20);
 /// Replays follow failures at once; this timer only catches what those miss.
 const FIRST_STALL: Duration = Duration::from_secs(2);
 /// Stall replays back off up to this.
@@ -66,6 +72,8 @@ pub struct Window<T> {
     slots: usize,
     /// Tuples confirmed lately, fading over the read-ahead time.
     confirmed: f64,
+    /// The longest that the floor has lately stood still with tuples kept.
+    pause: Duration,
     moved_at: Instant,
     stall_from: Instant,
     stalls: u32,
@@ -84,6 +92,7 @@ impl<T> Window<T> {
             latency: None,
             slots: 0,
             confirmed: 0.0,
+            pause: Duration::ZERO,
             moved_at: now,
             stall_from: now,
             stalls: 0,
@@ -235,9 +244,12 @@ impl<T> Window<T> {
         if floor <= self.floor {
             return;
         }
-        let horizon = READ_AHEAD.max(4 * self.latency.unwrap_or_default());
-        let fade = (-now.saturating_duration_since(self.moved_at).as_secs_f64() / horizon.as_secs_f64()).exp();
-        self.confirmed = self.confirmed * fade + (floor - self.floor) as f64;
+        let elapsed = now.saturating_duration_since(self.moved_at);
+        let fade = |over: Duration| (-elapsed.div_duration_f64(over)).exp();
+        self.pause = self.pause.mul_f64(fade(PAUSE_FADE)).max(now.saturating_duration_since(self.stall_from));
+        let ahead = (PAUSES_AHEAD * self.pause).clamp(READ_AHEAD, LONGEST_READ_AHEAD);
+        let horizon = ahead.max(4 * self.latency.unwrap_or_default());
+        self.confirmed = self.confirmed * fade(horizon) + (floor - self.floor) as f64;
         (self.moved_at, self.stall_from, self.stalls) = (now, now, 0);
         while self.floor < floor {
             self.forget_oldest();

@@ -1,5 +1,6 @@
 //! A source and its sink, on one device: the product's window and reorder buffer.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use swing_actors::delivery::{MAX_WINDOW_TUPLES, Pace, SinkId, Window};
@@ -11,7 +12,10 @@ use super::agenda::Alarm;
 use super::host::{Frame, Time};
 use super::outcome::Delivery;
 use super::scenario::Source;
+use super::trial::median;
 
+/// As at the product's sink, the path's latency is the median of this many.
+const LATENCY_SAMPLES: usize = 9;
 const SINK: SinkId = (DeviceId(0), NodeId(0));
 
 pub struct Camera {
@@ -27,8 +31,8 @@ pub struct Camera {
     fps: f64,
     first_at: Time,
     stops_at: Time,
-    /// The path's latency without queueing.
-    latency: Option<f64>,
+    /// The latest results' latencies without queueing, newest first.
+    latencies: VecDeque<f64>,
 }
 
 impl Camera {
@@ -52,7 +56,7 @@ impl Camera {
             fps: source.fps,
             first_at: span.0,
             stops_at: span.1,
-            latency: None,
+            latencies: VecDeque::new(),
         }
     }
 
@@ -84,7 +88,7 @@ impl Camera {
             while let Some((_, parts)) = self.reorder.pop() {
                 parts.into_iter().for_each(|(frame, arrived)| self.release(frame, arrived, now));
             }
-            let latency = self.latency.map(Duration::from_secs_f64);
+            let latency = Duration::try_from_secs_f64(median(self.latencies.iter().copied())).ok();
             self.window.confirm(instant, SINK, self.reorder.next_seq(), latency);
             if !self.window.expire(instant) {
                 return;
@@ -101,8 +105,8 @@ impl Camera {
         if frame.dropped {
             return;
         }
-        let latency = self.latency.get_or_insert(frame.worked);
-        *latency += 0.1 * (frame.worked - *latency);
+        self.latencies.truncate(LATENCY_SAMPLES - 1);
+        self.latencies.push_front(frame.worked);
         self.deliveries.push(Delivery { seq: frame.seq, born: frame.born, arrived, released, worker: frame.worker });
     }
 }
