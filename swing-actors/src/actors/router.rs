@@ -180,10 +180,9 @@ impl Handler<Forward> for RouterActor {
             mark = mark.filter(|mark: &crate::protocol::Mark| mark.stream == key.stream);
             let mark = mark.get_or_insert_with(|| self.run.mark(key.stream));
             if key.seq >= mark.floor {
-                let drop_after = mark
-                    .span
-                    .filter(|_| !end)
-                    .and_then(|span| now.checked_add(patience(span, self.depths.0, self.depths.1).saturating_sub(waited)));
+                let drop_after = mark.span.filter(|_| !end).and_then(|span| {
+                    now.checked_add(patience(span, self.depths.0, self.depths.1).saturating_sub(waited))
+                });
                 let ticket =
                     Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
                 envelope.queued_at = now;

@@ -2,6 +2,8 @@
 
 mod handovers;
 mod outbox;
+#[cfg(test)]
+mod schedules;
 mod shedding;
 mod slots;
 mod window;

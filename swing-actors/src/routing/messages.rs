@@ -58,10 +58,10 @@ pub struct Ticket {
     pub live: bool,
 }
 
-/// How old a live tuple may get while it waits for the unit at `depth`, in a graph whose sinks are `deepest`.
+/// How long a live tuple may spend in queues up to the unit at `depth`, in a graph whose sinks are `deepest`.
 ///
 /// What remains of the reorder span is more than the path's latency, so that what is sent can still arrive in time.
-/// Earlier units are stricter, so that their work is not wasted.
+/// Earlier units are stricter, to leave some for the rest.
 pub fn patience(span: Duration, depth: u32, deepest: u32) -> Duration {
     span.mul_f64(0.3 + 0.3 * f64::from(depth) / f64::from(deepest.max(1)))
 }

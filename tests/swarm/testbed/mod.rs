@@ -150,11 +150,14 @@ impl Host {
 
     /// Limits the link to so many kilobits a second each way.
     pub fn limit(&self, kilobits: u32) {
-        let burst = (kilobits * 2).max(3200);
-        let shape =
-            |device| format!("tc qdisc replace dev {device} root tbf rate {kilobits}kbit burst {burst} latency 400ms");
-        self.namespace.run(&shape(&self.interface));
-        self.lan.0.namespace.run(&shape(&self.port));
+        self.shape(kilobits, (kilobits * 2).max(3200), "400ms");
+    }
+
+    /// The same with small packets, next to no burst and a deep queue, so that a message on an idle link takes as
+    /// long as its size says. Call it first before the host connects.
+    pub fn pace(&self, kilobits: u32) {
+        self.namespace.run(&format!("ip link set {} mtu 760", self.interface));
+        self.shape(kilobits, 800, "5s");
     }
 
     /// Undoes [`Self::limit`].
@@ -193,6 +196,14 @@ impl Host {
     /// Leaves it only the routes to its own networks, like a hotspot with no uplink.
     pub fn drop_default_route(&self) {
         self.namespace.run("ip route del default");
+    }
+
+    fn shape(&self, kilobits: u32, burst: u32, queue: &str) {
+        let shape = |device| {
+            format!("tc qdisc replace dev {device} root tbf rate {kilobits}kbit burst {burst} latency {queue}")
+        };
+        self.namespace.run(&shape(&self.interface));
+        self.lan.0.namespace.run(&shape(&self.port));
     }
 
     fn with_default_route(self) -> Self {

@@ -237,10 +237,10 @@ impl<'a> World<'a> {
                 key: Key { stream: StreamId(frame.camera as u64), seq: frame.seq, path: 0 },
                 bytes,
                 born,
-                drop_after: self.cameras[frame.camera]
-                    .window
-                    .span()
-                    .map(|span| born + patience(span, stage as u32 + 1, self.chain.len() as u32 + 1)),
+                drop_after: self.cameras[frame.camera].window.span().map(|span| {
+                    self.agenda.instant_at(frame.born + frame.worked)
+                        + patience(span, stage as u32 + 1, self.chain.len() as u32 + 1)
+                }),
                 live: self.input != Input::Recorded,
             };
             router.push(self.agenda.instant(), ticket, frame);
