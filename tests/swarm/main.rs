@@ -11,7 +11,6 @@ mod demo;
 #[cfg(target_os = "linux")]
 mod deploy;
 #[cfg(target_os = "linux")]
-mod deploy;
 mod discovery;
 mod doctor;
 #[cfg(feature = "dashboard")]
