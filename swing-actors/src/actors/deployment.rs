@@ -1,6 +1,6 @@
 //! Which of a graph's nodes this device hosts, and starting their actors.
 
-use std::{collections::HashMap, ffi::OsString, path::PathBuf, rc::Rc};
+use std::{ffi::OsString, path::PathBuf, rc::Rc};
 
 use actix::{Actor, Addr, Context, Handler};
 
@@ -22,9 +22,9 @@ use crate::{
     membership::Hosting,
 };
 
-/// Starts all but the sinks. Returns what this device hosts, and how many inputs each source opens.
-pub(super) fn start(run: &Rc<Run>) -> (Vec<Hosting>, HashMap<NodeId, usize>) {
-    let (mut hosting, mut unopened) = (Vec::new(), HashMap::new());
+/// Starts all but the sinks. Returns what this device hosts, and how many inputs it opens.
+pub(super) fn start(run: &Rc<Run>) -> (Vec<Hosting>, usize) {
+    let (mut hosting, mut unopened) = (Vec::new(), 0);
     for (id, node) in run.topology.iter() {
         if !node.inputs.is_empty() {
             let courier = adopt(run, Courier::new(run.clone(), id));
@@ -33,11 +33,12 @@ pub(super) fn start(run: &Rc<Run>) -> (Vec<Hosting>, HashMap<NodeId, usize>) {
         let may_work = run.host.config.slots > 0 && is_named_for(run, id);
         hosting.push(match &node.work {
             Work::Source(opened, open) => {
-                for input in inputs(run, id, *opened) {
-                    adopt(run, SourceActor::new(run.clone(), id, open.clone(), input));
-                    *unopened.entry(id).or_default() += 1;
+                let inputs = inputs(run, id, *opened);
+                for input in &inputs {
+                    adopt(run, SourceActor::new(run.clone(), id, open.clone(), (unopened, input.clone())));
+                    unopened += 1;
                 }
-                preparing_if(unopened.contains_key(&id))
+                preparing_if(!inputs.is_empty())
             }
             Work::Unit(build) => {
                 let router = adopt(run, RouterActor::new(run.clone(), id));
@@ -52,7 +53,7 @@ pub(super) fn start(run: &Rc<Run>) -> (Vec<Hosting>, HashMap<NodeId, usize>) {
                 let hosted = match seat {
                     Seat::Assigned => may_work,
                     Seat::Master => run.is_master(),
-                    Seat::WithSource | Seat::Watchers => !unopened.is_empty(),
+                    Seat::WithSource | Seat::Watchers => unopened > 0,
                 };
                 if hosted {
                     let stage = adopt(run, StageActor::new(run.clone(), id, *seat, build.clone()));
@@ -61,7 +62,7 @@ pub(super) fn start(run: &Rc<Run>) -> (Vec<Hosting>, HashMap<NodeId, usize>) {
                 if hosted { Hosting::Ready } else { Hosting::No }
             }
             Work::Sink(Seat::Watchers, _) => preparing_if(run.host.config.watch),
-            Work::Sink(..) => preparing_if(!unopened.is_empty()),
+            Work::Sink(..) => preparing_if(unopened > 0),
         });
     }
     (hosting, unopened)

@@ -36,6 +36,8 @@ const DOUBTED_AT_A_STALL: u64 = 2;
 pub(super) struct SourceActor {
     run: Rc<Run>,
     stream: StreamInfo,
+    /// Its place among this device's inputs.
+    position: usize,
     opening: Option<(OpenSource, OsString)>,
     intake: Arc<Intake>,
     interrupter: Option<Interrupter>,
@@ -56,7 +58,7 @@ pub(super) struct SourceActor {
 }
 
 impl SourceActor {
-    pub fn new(run: Rc<Run>, node: NodeId, open: OpenSource, input: OsString) -> Self {
+    pub fn new(run: Rc<Run>, node: NodeId, open: OpenSource, (position, input): (usize, OsString)) -> Self {
         let stream = StreamInfo {
             id: StreamId(rand::random()),
             device: run.host.me,
@@ -69,6 +71,7 @@ impl SourceActor {
             write_from: 0,
         };
         Self {
+            position,
             opening: Some((open, input)),
             intake: Arc::default(),
             interrupter: None,
@@ -241,14 +244,14 @@ impl Handler<News> for SourceActor {
                 self.stream.live = info.live || self.run.host.config.rate.is_some();
                 self.stream.expected = info.expected;
                 self.stream.name = info.name.unwrap_or(std::mem::take(&mut self.stream.name));
-                self.run.update(Update::Opened(self.stream.source, Ok(self.stream.clone())));
+                self.run.update(Update::Opened(self.position, Ok(self.stream.clone())));
             }
             News::Read => {}
             News::Closed(_) if self.stopping.is_some() => return ctx.stop(),
             News::Closed(ended) => {
                 self.interrupter = None;
                 if let (Err(error), false) = (&ended, self.opened) {
-                    self.run.update(Update::Opened(self.stream.source, Err(Failure::of(error))));
+                    self.run.update(Update::Opened(self.position, Err(Failure::of(error))));
                 }
                 self.closed.get_or_insert(ended.err().map(|error| format!("{error:#}")));
             }

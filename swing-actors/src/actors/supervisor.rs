@@ -3,7 +3,7 @@
 //! reroute and sources replay.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -38,8 +38,11 @@ const FINISH_TUPLE_WITHIN: Duration = Duration::from_secs(10);
 pub(super) struct Supervisor {
     run: Rc<Run>,
     status: Status,
-    /// By source, how many of its inputs are still being opened.
-    unopened: HashMap<NodeId, usize>,
+    /// How many inputs are still being opened.
+    unopened: usize,
+    /// The others, which are announced together and in order, so that equal names are numbered
+    /// the same way in every run.
+    opened: BTreeMap<usize, StreamInfo>,
     services: Services,
     orphaned_since: Option<Instant>,
     stopping: bool,
@@ -51,7 +54,8 @@ pub(super) struct Supervisor {
 #[rtype(result = "()")]
 pub(super) enum Update {
     Hosting(NodeId, Hosting),
-    Opened(NodeId, Result<StreamInfo, Failure>),
+    /// The input at this position is open, or cannot be.
+    Opened(usize, Result<StreamInfo, Failure>),
     Stream(StreamInfo),
     /// A sink cannot go on.
     Broke(NodeId, Failure),
@@ -72,32 +76,31 @@ impl Supervisor {
     pub fn new(run: Rc<Run>, condition: Condition, guard: Guard) -> Self {
         let config = &run.host.config;
         let status = Status { name: config.name.clone(), slots: config.slots, condition, ..Status::default() };
-        let (unopened, services) = Default::default();
-        Self { run, status, unopened, services, orphaned_since: None, stopping: false, _guard: guard }
+        let (unopened, opened, services) = Default::default();
+        Self { run, status, unopened, opened, services, orphaned_since: None, stopping: false, _guard: guard }
     }
 
     fn send_status(&self) {
         self.run.tell_master(ToMaster::Status(self.status.clone().into()));
     }
 
-    fn source_opened(&mut self, node: NodeId, opened: Result<StreamInfo, Failure>) {
-        let failed = opened.is_err();
+    fn source_opened(&mut self, position: usize, opened: Result<StreamInfo, Failure>) {
         match opened {
-            Ok(stream) => self.status.streams.push(stream),
+            Ok(stream) => drop(self.opened.insert(position, stream)),
+            Err(failure) if self.run.is_master() => return self.report(failure),
             Err(failure) => self.report(failure),
         }
-        if failed && self.run.is_master() {
+        self.unopened -= 1;
+        if self.unopened > 0 {
             return;
         }
-        let left = self.unopened.entry(node).and_modify(|left| *left -= 1).or_default();
-        if *left == 0 {
-            self.unopened.remove(&node);
-            self.status.hosting[node.index()] = Hosting::Ready;
+        self.status.streams = std::mem::take(&mut self.opened).into_values().collect();
+        for (source, _) in self.run.topology.of_kind(NodeKind::Source) {
+            let opened = self.status.streams.iter().any(|stream| stream.source == source);
+            self.status.hosting[source.index()] = if opened { Hosting::Ready } else { Hosting::No };
         }
         // Sinks wait for the inputs, so that a mistyped input costs no earlier results.
-        if self.unopened.is_empty() {
-            deployment::start_sinks(&self.run, &self.status.hosting);
-        }
+        deployment::start_sinks(&self.run, &self.status.hosting);
     }
 
     /// The master's own input or output ends the run; a worker's ends only its part in it.
@@ -226,7 +229,7 @@ impl Actor for Supervisor {
 
     fn started(&mut self, _: &mut Context<Self>) {
         (self.status.hosting, self.unopened) = deployment::start(&self.run);
-        if self.unopened.is_empty() {
+        if self.unopened == 0 {
             deployment::start_sinks(&self.run, &self.status.hosting);
         }
         self.services = Services::start(&self.run);
@@ -260,7 +263,7 @@ impl Handler<Update> for Supervisor {
                 }
                 self.status.hosting[node.index()] = hosting;
             }
-            Update::Opened(node, opened) => self.source_opened(node, opened),
+            Update::Opened(position, opened) => self.source_opened(position, opened),
             Update::Stream(stream) => {
                 if let (StreamState::Finished(Some(error)), false) = (&stream.state, self.run.is_master()) {
                     self.run.host.tell_user(Event::Failed(error.clone()));
