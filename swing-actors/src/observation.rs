@@ -222,6 +222,8 @@ pub enum Detail {
         retried: u64,
         /// What it knows of each instance.
         downstreams: Vec<DownstreamStats>,
+        /// How many tuples the instances that have gone lately had finished.
+        departed: Vec<(DeviceId, u64)>,
     },
     /// A sink's; `mailbox` is its reorder depth.
     Sink(SinkCounts),

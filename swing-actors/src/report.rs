@@ -176,8 +176,9 @@ impl Ledger {
         // A device that was killed did more than it last reported, as its upstreams know.
         let mut acknowledged: HashMap<DeviceId, u64> = HashMap::new();
         for actor in self.actors() {
-            if let Detail::Router { downstreams, .. } = &actor.detail {
-                downstreams.iter().for_each(|stats| *acknowledged.entry(stats.device).or_default() += stats.done);
+            if let Detail::Router { downstreams, departed, .. } = &actor.detail {
+                let done = downstreams.iter().map(|stats| (stats.device, stats.done)).chain(departed.iter().copied());
+                done.for_each(|(device, done)| *acknowledged.entry(device).or_default() += done);
             }
         }
         let mut devices: Vec<DeviceReport> = Vec::new();

@@ -79,7 +79,7 @@ impl Courier {
             while let Some(batch) = outbox.next_batch(now, |envelope| envelope.payload.bytes()) {
                 let (response, me) = (self.run.send(to, self.node, &batch, way), ctx.address());
                 actix::spawn(async move {
-                    me.do_send(Answered { to, batch, received: matches!(response.await, Response::Received) });
+                    me.do_send(Answered { to, batch, received: matches!(response.await, Some(Response::Received)) });
                 });
             }
             if floors_rose {

@@ -26,12 +26,15 @@ use crate::{
 
 /// Connections between workers form well within this; after it, tuples go by way of the master.
 const STRANDED_AFTER: Duration = Duration::from_millis(500);
+const MAX_DEPARTED: usize = 64;
 
 pub(super) struct RouterActor {
     run: Rc<Run>,
     node: NodeId,
     router: Router<Envelope>,
     downstreams: Vec<DeviceId>,
+    /// What the latest to go had finished, newest first.
+    departed: Vec<(DeviceId, u64)>,
     streams: Arc<Streams>,
     /// Kept for an impure unit whose results go straight to sinks.
     handovers: Option<Handovers>,
@@ -47,7 +50,7 @@ pub(super) struct RouterActor {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Answered(RequestId, Response);
+struct Answered(RequestId, Option<Response>);
 
 impl RouterActor {
     pub fn new(run: Rc<Run>, node: NodeId) -> Self {
@@ -62,10 +65,10 @@ impl RouterActor {
         };
         let is_last = topology.edges_from(node).iter().all(|edge| topology.node(edge.to).kind() == NodeKind::Sink);
         let deepest = topology.of_kind(NodeKind::Sink).map(|(sink, _)| topology.depth(sink)).max().unwrap_or(1);
-
         Self {
             router: Router::new(config, Instant::now()),
             downstreams: Vec::new(),
+            departed: Vec::new(),
             streams: Arc::default(),
             handovers: (!pure && is_last).then(Handovers::default),
             depths: (topology.depth(node), deepest),
@@ -90,13 +93,11 @@ impl RouterActor {
 
     /// Matches the routing table to the plan and the connections.
     fn reroute(&mut self, now: Instant) {
-        let (plan, host) = (self.run.plan(), &self.run.host);
+        let (plan, host) = (self.run.plan(), self.run.host.clone());
         self.router.set_policy(plan.policy);
         let reachable: Vec<_> = plan.hosts_of(self.node).filter(|m| host.state_of(m.id) != PeerState::Down).collect();
-        for gone in self.downstreams.iter().filter(|id| !reachable.iter().any(|member| member.id == **id)) {
-            self.router.remove_downstream(now, *gone);
-            self.handovers.iter_mut().for_each(|handovers| handovers.distrust(*gone));
-        }
+        let gone = self.downstreams.iter().filter(|id| !reachable.iter().any(|member| member.id == **id));
+        gone.copied().collect::<Vec<_>>().into_iter().for_each(|gone| self.remove(now, gone));
         for member in &reachable {
             let downstream = Downstream {
                 slots: member.status.slots,
@@ -114,6 +115,16 @@ impl RouterActor {
         let can_send = reachable.iter().any(|member| member.is_accepting());
         let master_could = !self.run.is_master() && plan.hosts_of(self.node).any(|member| member.is_accepting());
         self.stranded_since = (!can_send && master_could).then(|| self.stranded_since.unwrap_or(now));
+    }
+
+    fn remove(&mut self, now: Instant, device: DeviceId) {
+        if let Some(stats) = self.router.stats().into_iter().find(|stats| stats.device == device) {
+            self.departed.truncate(MAX_DEPARTED - 1);
+            self.departed.insert(0, (device, stats.done));
+        }
+        self.router.remove_downstream(now, device);
+        self.downstreams.retain(|id| *id != device);
+        self.handovers.iter_mut().for_each(|handovers| handovers.distrust(device));
     }
 
     fn pump(&mut self, now: Instant, ctx: &mut Context<Self>) {
@@ -201,7 +212,7 @@ impl Handler<Answered> for RouterActor {
 
     fn handle(&mut self, Answered(request, response): Answered, ctx: &mut Context<Self>) {
         let now = Instant::now();
-        if let Response::Ack(ack) = response {
+        if let Some(Response::Ack(ack)) = response {
             if let Some(handovers) = &mut self.handovers {
                 handovers.acknowledged(request.0, ack.setbacks.iter().map(|(index, _)| *index as usize));
             }
@@ -216,7 +227,11 @@ impl Handler<Answered> for RouterActor {
             self.router.ack(now, request, ack);
         } else {
             self.handovers.iter_mut().for_each(|handovers| handovers.refused(request.0));
+            let in_flight = self.router.in_flight();
             self.router.refused(now, request);
+            if response.is_none() {
+                self.retried += in_flight.saturating_sub(self.router.in_flight()) as u64;
+            }
         }
         self.pump(now, ctx);
     }
@@ -232,7 +247,11 @@ impl Handler<Signal> for RouterActor {
                 self.follow_streams();
                 self.reroute(now);
             }
-            Signal::Peer(_, PeerState::Down) => self.reroute(now),
+            Signal::Peer(device, PeerState::Down) => {
+                // It may be back already, but not with what it held.
+                self.remove(now, device);
+                self.reroute(now);
+            }
             Signal::Peer(device, PeerState::Suspected) => {
                 self.router.suspect(now, device);
                 self.handovers.iter_mut().for_each(|handovers| handovers.distrust(device));
@@ -265,7 +284,11 @@ impl Handler<Sample> for RouterActor {
         Sampled(ActorReport {
             mailbox: self.router.waiting() as u64,
             holding: !self.router.is_idle(),
-            detail: Detail::Router { retried: self.retried, downstreams: self.router.stats() },
+            detail: Detail::Router {
+                retried: self.retried,
+                downstreams: self.router.stats(),
+                departed: self.departed.clone(),
+            },
             ..self.report.clone()
         })
     }

@@ -203,14 +203,14 @@ impl Run {
         }
     }
 
-    /// Sends envelopes to the instance of `node` on any device. A broken link reads as `NotReady`.
+    /// Sends envelopes to the instance of `node` on any device. There is no response if the link breaks.
     pub fn send(
         &self,
         to: DeviceId,
         node: NodeId,
         envelopes: &[Envelope],
         way: Way,
-    ) -> LocalBoxFuture<'static, Response> {
+    ) -> LocalBoxFuture<'static, Option<Response>> {
         let (via, time_limit, onward) = match way {
             Way::Direct(time_limit) => (to, time_limit, None),
             Way::ViaMaster => (self.master.get(), None, Some(to)),
@@ -218,15 +218,15 @@ impl Run {
         if via == self.host.me && onward.is_none() {
             let (reply, response) = oneshot::channel();
             self.deliver(node, envelopes.to_vec(), time_limit, Reply::Local(reply));
-            return response.map(|response| response.unwrap_or(Response::NotReady)).boxed_local();
+            return response.map(Result::ok).boxed_local();
         }
         let Some((net, peer)) = self.host.link_to(via) else {
-            return std::future::ready(Response::NotReady).boxed_local();
+            return std::future::ready(None).boxed_local();
         };
         let (streams, labels, body) = envelope::pack(envelopes, Instant::now());
         let marks = streams.into_iter().map(|stream| self.mark(stream)).collect();
         let request = Request::Tuples(Batch { run: self.id, node, marks, labels, time_limit, onward });
-        net.request(peer, request, body).map(|response| response.unwrap_or(Response::NotReady)).boxed_local()
+        net.request(peer, request, body).map(Result::ok).boxed_local()
     }
 
     /// Takes a request from another device.

@@ -54,14 +54,24 @@ fn observe(second: u64, dropping: u64) -> Observation {
     let counts = SinkCounts { delivered: 24 * second, dropped: dropping * second, ..SinkCounts::default() };
     let actors = vec![
         actor(ActorKind::Source, 0, 24 + dropping, source),
-        actor(ActorKind::Router, 1, 24, Detail::Router { retried: 3, downstreams: downstreams.collect() }),
+        actor(
+            ActorKind::Router,
+            1,
+            24,
+            Detail::Router { retried: 3, departed: Vec::new(), downstreams: downstreams.collect() },
+        ),
         actor(ActorKind::Sink, 2, 24, Detail::Sink(counts)),
     ];
     let mut members = vec![member(0, "master", 0, second, actors)];
     members.extend((1..).zip(WORKERS).map(|(id, (name, rate, _, service))| {
         let busy = Duration::from_millis(rate * service * second);
         let unit = ActorReport { busy, ..actor(ActorKind::Unit, 1, rate, Detail::None) };
-        let router = actor(ActorKind::Router, 2, 0, Detail::Router { retried: 1, downstreams: Vec::new() });
+        let router = actor(
+            ActorKind::Router,
+            2,
+            0,
+            Detail::Router { retried: 1, departed: Vec::new(), downstreams: Vec::new() },
+        );
         member(id, name, 1, second, vec![unit, router])
     }));
     let node = |name: &str, kind, input: Option<u16>| NodeOutline {
