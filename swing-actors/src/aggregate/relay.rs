@@ -16,8 +16,8 @@ use crate::ids::DeviceId;
 const ACK_WITHIN: Duration = Duration::from_secs(3);
 /// An untasked device times a trial merge once in this many windows.
 const TRIAL_EVERY: u64 = 16;
-/// A new measurement is one part in this many of an estimate.
-const SMOOTHING: u64 = 4;
+/// A cost is the median of this many measurements, so that one stall does not change the plan.
+const SAMPLES: usize = 5;
 
 pub(super) enum Action {
     Send(DeviceId, Message),
@@ -52,6 +52,8 @@ pub(super) struct Relay {
     activity: Activity,
     serial: u32,
     costs: Measured,
+    computes: Recent,
+    transmits: Recent,
     actions: VecDeque<Action>,
 }
 
@@ -67,6 +69,8 @@ impl Relay {
             activity: Activity::Idle,
             serial: 0,
             costs: Measured::default(),
+            computes: Recent::default(),
+            transmits: Recent::default(),
             actions: VecDeque::new(),
         }
     }
@@ -115,13 +119,13 @@ impl Relay {
         if let Activity::Sending { since, units, .. } = self.activity
             && serial == self.serial
         {
-            smooth(&mut self.costs.transmit, (now - since) / units as u32);
+            self.costs.transmit = Some(self.transmits.median_with((now - since) / units as u32));
             self.activity = Activity::Idle;
         }
     }
 
     pub fn measured_compute(&mut self, per_unit: Duration) {
-        smooth(&mut self.costs.compute, per_unit);
+        self.costs.compute = Some(self.computes.median_with(per_unit));
     }
 
     /// If merging failed, the units go on as they are.
@@ -201,8 +205,16 @@ impl Relay {
     }
 }
 
-fn smooth(estimate: &mut Option<Micros>, sample: Duration) {
-    let sample = micros(sample);
-    let blend = |old| ((u64::from(old) * (SMOOTHING - 1) + u64::from(sample)) / SMOOTHING) as Micros;
-    *estimate = Some(estimate.map_or(sample, blend));
+/// The latest measurements of one cost.
+#[derive(Default)]
+struct Recent(VecDeque<Micros>);
+
+impl Recent {
+    fn median_with(&mut self, sample: Duration) -> Micros {
+        self.0.push_front(micros(sample));
+        self.0.truncate(SAMPLES);
+        let mut sorted = Vec::from(self.0.clone());
+        sorted.sort_unstable();
+        sorted[(sorted.len() - 1) / 2]
+    }
 }
