@@ -1,19 +1,23 @@
 //! Decides when to beat, and when a silent peer is suspected or given up. No I/O and no clock.
 //!
 //! Any byte is a sign of life, so a busy link needs no beats. A device that needs its peer asks it
-//! to *hurry*, that is to fill every short silence with a beat; an idle link only pings.
+//! to *hurry*, that is to fill every short silence with a beat; an idle link beats slowly.
 
 use std::time::{Duration, Instant};
 
 use crate::socket::Activity;
 
-/// Measures the round trip, and is the only beat of an idle link.
-const PING_EVERY: Duration = Duration::from_secs(2);
+/// Keeps the round trip current while tuples flow.
+const BUSY_PING: Duration = Duration::from_secs(2);
+/// A ping costs two packets, and most links of a large swarm are idle.
+const IDLE_PING: Duration = Duration::from_secs(20);
+/// Five of these fit in [`DEAD_AFTER`].
+const SLOW_BEAT: Duration = Duration::from_secs(2);
 /// Three of these fit in [`QUICK_LIMIT`], so one may be lost and resent.
 const QUICK_BEAT: Duration = Duration::from_millis(150);
 /// Leaves half of a one-second pause for doing the work elsewhere.
 const QUICK_LIMIT: Duration = Duration::from_millis(500);
-/// Two missed pings. False alarms raise a needed peer's limit no further than this.
+/// Two missed slow beats. False alarms raise a needed peer's limit no further than this.
 const SLOW_LIMIT: Duration = Duration::from_secs(5);
 /// Outlasts Wi-Fi roaming and a run of TCP retransmissions.
 const DEAD_AFTER: Duration = Duration::from_secs(10);
@@ -56,7 +60,7 @@ pub(crate) struct Liveness {
     suspected: bool,
     limit: Duration,
     limit_changed: Instant,
-    next_ping: Instant,
+    pinged: Option<Instant>,
     next_tick: Instant,
 }
 
@@ -70,7 +74,7 @@ impl Liveness {
             suspected: false,
             limit: QUICK_LIMIT,
             limit_changed: now,
-            next_ping: now,
+            pinged: None,
             next_tick: now,
         }
     }
@@ -97,24 +101,23 @@ impl Liveness {
             actions.push(Action::Suspect);
         }
 
-        let mut next_beat = signs.activity.spoke + QUICK_BEAT;
-        if now >= self.next_ping {
-            self.next_ping = now + PING_EVERY;
+        let beat_every = if signs.hurried { QUICK_BEAT } else { SLOW_BEAT };
+        let mut next_beat = signs.activity.spoke + beat_every;
+        let ping_every = if signs.hurried || self.hurrying_since.is_some() { BUSY_PING } else { IDLE_PING };
+        if self.pinged.is_none_or(|pinged| now >= pinged + ping_every) {
+            self.pinged = Some(now);
             actions.push(Action::Ping);
-        } else if signs.hurried && now >= next_beat {
+        } else if now >= next_beat {
             actions.push(Action::Beat);
         }
         if now >= next_beat {
-            next_beat = now + QUICK_BEAT;
+            next_beat = now + beat_every;
         }
         let next_check = if self.suspected { now + RECOVERY_CHECK } else { self.suspect_at() };
-        self.next_tick = next_check.min(self.next_ping);
+        self.next_tick = next_check.min(next_beat);
         if self.hurrying_since.is_some() {
             // Only a late tick shows that this device stalled, so one is due well before the limit.
             self.next_tick = self.next_tick.min(now + QUICK_LIMIT / 2);
-        }
-        if signs.hurried {
-            self.next_tick = self.next_tick.min(next_beat);
         }
         actions
     }
@@ -175,7 +178,11 @@ mod tests {
             if peer_speaks {
                 self.signs.activity.heard = self.now;
             }
-            self.liveness.handle_tick(self.now, self.signs)
+            let actions = self.liveness.handle_tick(self.now, self.signs);
+            if actions.iter().any(|action| matches!(action, Action::Beat | Action::Ping)) {
+                self.signs.activity.spoke = self.now;
+            }
+            actions
         }
 
         fn silence_until(&mut self, action: Action) -> Duration {
@@ -224,18 +231,19 @@ mod tests {
     #[test]
     fn our_own_freeze_is_not_the_peers_silence() {
         let mut bench = Bench::new(true, false);
-        bench.converse(PING_EVERY);
+        bench.converse(BUSY_PING);
         bench.now += DEAD_AFTER * 3;
         assert_eq!(bench.tick(false), [Action::Ping]);
     }
 
     #[test]
-    fn only_a_hurried_and_quiet_link_beats() {
+    fn a_quiet_link_beats_quickly_only_when_hurried() {
         let beats = |hurried| {
-            let actions = Bench::new(false, hurried).converse(QUICK_BEAT * 10);
+            let actions = Bench::new(false, hurried).converse(SLOW_BEAT);
             actions.iter().filter(|&&a| a == Action::Beat).count()
         };
-        assert_eq!((beats(false), beats(true)), (0, 10));
+        assert_eq!(beats(false), 1);
+        assert!(beats(true) >= 13);
     }
 
     #[test]
