@@ -93,7 +93,7 @@ starts_and_lasts() {
     service_start || return 1
     # A short run may be over before it is ever seen.
     [ ! -e "$ROOT/master" ] || return 0
-    sleep 0.5
+    (PATIENCE=$PROBATION && wait_until is_running) || return 1
     pid=$(service_pid)
     sleep $PROBATION
     [ -n "$pid" ] && [ "$pid" = "$(service_pid)" ]

@@ -159,7 +159,7 @@ fn peak_memory(input: &Path) -> (u64, Vec<Value>) {
 fn an_hour_takes_no_more_memory_than_a_clip_and_its_silence_gives_no_words() {
     let folder = tempfile::tempdir().unwrap();
     let hour = folder.path().join("hour.wav");
-    convert("-f lavfi -i anoisesrc=r=16000:a=0.002:d=3600 -filter_complex adelay=3590s,[1]amix=normalize=0", &hour);
+    convert("-f lavfi -i anoisesrc=r=16000:a=0.002:d=3600:s=1 -filter_complex adelay=3590s,[1]amix=normalize=0", &hour);
     let (for_a_clip, _) = peak_memory(&speech().join(CLIP));
     let (for_an_hour, results) = peak_memory(&hour);
     assert_is_the_clip(&words_in(&results), "the hour");
