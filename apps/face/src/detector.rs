@@ -67,7 +67,7 @@ impl Unit for Detector {
             let crop = face.pose.crop(&picture);
             Ok(Found {
                 bounds: Bounds::scaled(face.bounds, picture.dimensions(), (frame.width, frame.height)),
-                crop: picture::encode(&crop, CROP_QUALITY)?,
+                crop: picture::encode_reproducibly(&crop, CROP_QUALITY)?,
                 look: if tracked { tracker::look(&crop) } else { Vec::new() },
             })
         };

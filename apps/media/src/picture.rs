@@ -10,6 +10,7 @@ use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::gif::GifDecoder;
+use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{AnimationDecoder, ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 pub use image::{Rgb, RgbImage};
@@ -186,6 +187,13 @@ pub fn encode(picture: &RgbImage, quality: u8) -> Result<Bytes> {
     Ok(jpeg.into())
 }
 
+/// The same for use in a unit: slower, but with the same bytes on every processor.
+pub fn encode_reproducibly(picture: &RgbImage, quality: u8) -> Result<Bytes> {
+    let mut jpeg = Vec::new();
+    picture.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, quality))?;
+    Ok(jpeg.into())
+}
+
 /// The pixels of a JPEG, which are the same on every device.
 pub fn decode(jpeg: &[u8]) -> Result<RgbImage> {
     let (width, height) = within_limit(jpeg_size(jpeg)?)?;
@@ -206,7 +214,6 @@ pub fn jpeg_size(jpeg: &[u8]) -> Result<(u32, u32)> {
 
 #[cfg(test)]
 mod tests {
-    use image::codecs::jpeg::JpegEncoder;
     use image::{ImageEncoder, Rgba, RgbaImage};
 
     use super::*;
