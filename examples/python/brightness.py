@@ -13,7 +13,7 @@ def brightness(jpeg: bytes) -> float:
 
 def main() -> None:
     # A buffered read would wait for more frames than Swing has sent.
-    for frame in msgpack.Unpacker(sys.stdin.buffer.raw):
+    for frame in msgpack.Unpacker(io.FileIO(sys.stdin.fileno())):
         answer = {"time": frame["time"], "brightness": round(brightness(frame["jpeg"]), 3)}
         sys.stdout.buffer.write(msgpack.packb(answer))
         sys.stdout.buffer.flush()

@@ -94,7 +94,8 @@ fn frames_reach_a_program_as_messagepack_or_as_json() {
 #[test]
 fn a_wrong_line_or_answer_fails_in_its_place() {
     let folder = chain("use = 'json'", "command = 'sed s/2/two/'");
-    let finished = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input("1\n2\n{\n4\n").run().exits(1);
+    let finished =
+        swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input("\u{feff}1\r\n\n2\n{\n4").run().exits(1);
     let lines = finished.json_lines();
     assert_eq!(field(&lines, "result"), [json!(1), Value::Null, Value::Null, json!(4)]);
     assert!(lines[1]["error"].as_str().unwrap().contains("\"two\" is not JSON"));

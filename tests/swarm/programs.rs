@@ -17,12 +17,14 @@ fn the_usual_filters_just_work() {
 }
 
 #[test]
-#[ignore = "needs Python, Perl and mawk"]
+#[ignore = "needs Python, Perl, mawk and jq"]
 fn interpreters_and_pipelines_just_work() {
     let python = "python3 -c 'import sys\nfor line in sys.stdin: print(int(line))'";
     [python, "perl -pe 1", "mawk '{ print }'", "sed s/x/y/ | tr x y | cut -f 1"]
         .into_iter()
         .for_each(assert_copies_its_input);
+    let through_a_terminal = map_through("perl -pe 1 | jq -c '[.]'").input("1\n2\n3\n").run().success();
+    assert_eq!(through_a_terminal.text(), "[1]\n[2]\n[3]\n");
 }
 
 #[test]

@@ -11,7 +11,9 @@ use anyhow::{Context, Result};
 
 use super::{MAX_TUPLE_BYTES, Next, Source, SourceInfo};
 
-/// Reads lines of text, without their line ends.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Reads lines of text, without their line ends or a byte-order mark.
 pub struct Lines {
     reader: BufReader<Box<dyn Read>>,
     name: String,
@@ -50,6 +52,9 @@ impl Source for Lines {
             return Ok(Next::Failed(format!("the line is over the limit of {} MB", MAX_TUPLE_BYTES >> 20)));
         }
         line.pop_if(|last| *last == b'\r');
+        if line.starts_with(BYTE_ORDER_MARK) {
+            line.drain(..BYTE_ORDER_MARK.len());
+        }
         Ok(String::from_utf8(line).map_or_else(|_| Next::Failed("the line is not UTF-8".into()), Next::Tuple))
     }
 

@@ -32,7 +32,7 @@ impl Source for JsonLines {
     fn next(&mut self) -> Result<Next<Datum>> {
         loop {
             return Ok(match self.0.next()? {
-                Next::Tuple(line) => match line.trim_start_matches('\u{feff}').trim() {
+                Next::Tuple(line) => match line.trim() {
                     "" => continue,
                     json => serde_json::from_str(json)
                         .map_or_else(|error| Next::Failed(format!("the line is not JSON: {error}")), Next::Tuple),

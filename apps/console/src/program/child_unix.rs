@@ -162,17 +162,18 @@ impl Drop for Group {
     }
 }
 
-/// Debian's `awk` is mawk, which waits for a full buffer of input unless it is told not to. Told so,
-/// it ignores `RS`.
+/// Adds the flags that two common tools need when stdout is a terminal.
 fn script(command: &str, wiring: Wiring) -> String {
-    if wiring != Wiring::Terminal || !command.contains("awk") || command.contains("RS") {
+    if wiring != Wiring::Terminal {
         return command.into();
     }
-    let is_mawk = |name: &&str| {
-        on_path(name).and_then(|path| path.canonicalize().ok()).is_some_and(|path| path.ends_with("mawk"))
-    };
-    let prompt = |name| format!("{name}() {{ command {name} -W interactive \"$@\"; }}; ");
-    ["awk", "mawk"].into_iter().filter(is_mawk).map(prompt).collect::<String>() + command
+    // Debian's `awk` is mawk, which waits for a full buffer of input. Told not to, it ignores `RS`.
+    let is_mawk = |name| on_path(name).and_then(|path| path.canonicalize().ok()).is_some_and(|to| to.ends_with("mawk"));
+    let awks = ["awk", "mawk"].into_iter().filter(|&name| !command.contains("RS") && is_mawk(name));
+    // Before 1.7, jq ignores NO_COLOR.
+    let tools = awks.map(|name| (name, "-W interactive")).chain([("jq", "-M")]);
+    let with_flags = |(name, flags)| format!("{name}() {{ command {name} {flags} \"$@\"; }}; ");
+    tools.filter(|(name, _)| command.contains(name)).map(with_flags).collect::<String>() + command
 }
 
 /// Our end and the program's of a terminal that changes no byte.

@@ -167,11 +167,11 @@ impl Instance {
         let mut hint_at = (conversation.answered == 0).then(|| Instant::now() + HINT_AFTER);
         let heard = conversation.listen(&mut self.answers, || {
             if hint_at.take_if(|at| Instant::now() > *at).is_some() && !self.offer.has_answered.load(Relaxed) {
-                terminal::say(format_args!(
+                self.offer.hint.call_once(|| terminal::say(format_args!(
                     "`{}` has not answered yet. If it is not just slow, it must flush one {} for each that it reads.",
                     self.offer.program.unit,
                     self.framing.noun()
-                ));
+                )));
             }
             self.interrupted.load(Relaxed)
         })?;
@@ -234,8 +234,8 @@ impl Instance {
     /// The program answered only once its stdin was closed.
     fn rewire(&mut self) -> Result<()> {
         let (unit, noun) = (&self.offer.program.unit, self.framing.noun());
-        let cause = "its program buffers its output until its input ends";
-        let mend = format!("Make it flush after each {noun}");
+        let cause = "its program buffers its output or its input, and answers only when stdin ends";
+        let mend = format!("Make it read and flush one {noun} at a time");
         if self.memory == Memory::Stateful {
             bail!(Fatal(format!("{cause}. {mend}.")));
         }

@@ -15,7 +15,7 @@ use std::{
     path::PathBuf,
     str::FromStr,
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -89,6 +89,7 @@ struct Offer {
     program: Program,
     wiring: Mutex<Wiring>,
     has_answered: AtomicBool,
+    hint: Once,
 }
 
 /// The programs of this device.
@@ -103,7 +104,9 @@ impl Offers {
     /// Of two programs with one name, the later stands.
     pub fn new(programs: impl IntoIterator<Item = Program>) -> Arc<Self> {
         let wiring = if activity::can_be_watched() { Wiring::Pipe } else { Wiring::Terminal };
-        let offer = |program| Arc::new(Offer { program, wiring: Mutex::new(wiring), has_answered: false.into() });
+        let offer = |program| {
+            Arc::new(Offer { program, wiring: Mutex::new(wiring), has_answered: false.into(), hint: Once::new() })
+        };
         let by_unit = programs.into_iter().map(|program| (program.unit.clone(), offer(program))).collect();
         Arc::new(Self { by_unit, ..Self::default() })
     }

@@ -42,3 +42,10 @@ impl Relay {
         self.0.recv_timeout(END_PATIENCE).ok().filter(|line| !line.is_empty())
     }
 }
+
+/// A program's last words are passed on before Swing can exit.
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.last_line();
+    }
+}
