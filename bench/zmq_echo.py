@@ -32,7 +32,7 @@ def connection() -> Iterator[zmq.Socket]:
     with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as worker:
         assert worker.stdout is not None
         port, key = worker.stdout.readline().split()
-        socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
         socket.curve_serverkey = key.encode()
         socket.connect(f"tcp://127.0.0.1:{port}")
