@@ -27,13 +27,14 @@ mod real {
     use std::{fs, thread};
 
     use swing_actors::routing::Policy::{self, *};
-    use swing_lab::sim::{Input, Scenario, simulate};
+    use swing_lab::sim::{Input, Scenario, Trial};
 
     use crate::support::json_file;
     use crate::testbed::Lan;
 
     const SECONDS: f64 = 60.0;
     const SEED: u64 = 1;
+    const SIMULATIONS: u64 = 20;
     /// The swarms mostly sleep, so this many can share two cores.
     const AT_ONCE: usize = 3;
     const WORKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/benches/sleeper.py");
@@ -44,7 +45,9 @@ mod real {
         println!("| Scenario | Policy | Real mean | Simulated | Simulated / real | Real p99 | Simulated |");
         println!("|---|---|--:|--:|--:|--:|--:|");
         for name in picked(&words, ["face-24", "flux"]) {
-            let scenario = &Scenario { seconds: SECONDS, ..Scenario::bundled(name).unwrap() };
+            let scenario = Scenario { seconds: SECONDS, ..Scenario::bundled(name).unwrap() };
+            // All runs meet the same events; only their luck differs.
+            let scenario = &Scenario { events: scenario.timeline(SEED), flux: None, ..scenario };
             for policies in policies.chunks(AT_ONCE) {
                 thread::scope(|scope| {
                     let runs =
@@ -53,9 +56,11 @@ mod real {
                         let report = run.join().unwrap();
                         assert_eq!(report["dropped"], 0);
                         let [mean, p99] = ["mean", "p99"].map(|key| report["latency_ms"][key].as_f64().unwrap());
-                        let model = simulate(scenario, policy.into(), Input::NoDrops, SEED).latency_ms;
-                        print!("| {name} | {policy} | {mean:.0} | {:.0} | {:.2} ", model.mean, model.mean / mean);
-                        println!("| {p99:.0} | {:.0} |", model.p99);
+                        let trial = Trial::run(scenario, policy, Input::NoDrops, SEED..SEED + SIMULATIONS);
+                        let (model, means) = (trial.summary(), trial.outcomes.iter().map(|run| run.latency_ms.mean));
+                        let (least, most) = (means.clone().fold(f64::MAX, f64::min), means.fold(0.0, f64::max));
+                        print!("| {name} | {policy} | {mean:.0} | {:.0} ({least:.0} to {most:.0}) ", model.mean);
+                        println!("| {:.2} | {p99:.0} | {:.0} |", model.mean / mean, model.p99);
                     }
                 });
             }

@@ -23,6 +23,7 @@ mod map;
 #[cfg(feature = "lab")]
 mod plan;
 mod programs;
+mod routing;
 mod sensors;
 pub mod support;
 #[cfg(target_os = "linux")]

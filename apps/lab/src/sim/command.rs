@@ -18,7 +18,7 @@ const TIGHT: f64 = 0.9;
 /// The arguments of `swing sim`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A TOML file, a bundled scenario, `paper` or `targets`; without one, lists them
+    /// A TOML file, a bundled scenario, `paper`, `targets` or `random`; without one, lists them
     scenario: Option<PathBuf>,
     /// The policies to run [default: all, and a scheduler that knows every true mean]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
@@ -26,7 +26,7 @@ pub struct Args {
     /// The first seed
     #[arg(long, default_value_t = 1)]
     seed: u32,
-    /// Gives medians over this many seeds [default: 1, or 10 for `targets`]
+    /// Gives medians over this many seeds [default: 1, or 10 for `targets` and `random`]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     seeds: Option<u32>,
     /// What the sources do when the swarm falls behind
@@ -53,7 +53,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let seeds = |default| u64::from(args.seed)..u64::from(args.seed) + u64::from(args.seeds.unwrap_or(default));
     let is = |word: &str| name.as_os_str().eq_ignore_ascii_case(word) && !name.is_file();
-    if (is("paper") || is("targets")) && (!args.policy.is_empty() || args.input != Input::default() || args.json) {
+    if ["paper", "targets", "random"].into_iter().any(is)
+        && (!args.policy.is_empty() || args.input != Input::default() || args.json)
+    {
         let name = name.display();
         return Err(Usage(format!("`{name}` takes no --policy, --input or --json; name one scenario for those")).into());
     }
@@ -61,7 +63,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let folder = args.plot.as_deref().ok_or(Usage("`paper` draws charts; say where with --plot DIR".into()))?;
         figures::paper(make(folder)?, args.seed.into(), out)
     } else if is("targets") {
-        targets::report(seeds(10), args.plot.as_deref().map(make).transpose()?, out)
+        targets::bundled(seeds(10), out)
+    } else if is("random") {
+        targets::random(seeds(10), args.plot.as_deref().map(make).transpose()?, out)
     } else {
         compare(&Scenario::load(name).map_err(usage)?, &args, seeds(1), out)
     }
@@ -77,7 +81,8 @@ fn list(out: &mut impl Write) -> anyhow::Result<()> {
         writeln!(out, "{name:15}{}", Scenario::bundled(name)?.about)?;
     }
     writeln!(out, "{:15}With --plot DIR, draws the counterparts of the Swing paper's figures", "paper")?;
-    writeln!(out, "{:15}Every policy on all of these and on 200 random swarms; takes minutes", "targets")?;
+    writeln!(out, "{:15}Every policy on all of these, and the targets of lrs-plus; takes minutes", "targets")?;
+    writeln!(out, "{:15}The same on 200 random swarms", "random")?;
     Ok(writeln!(out, "\nTo try your own devices: swing sim laptop-pis --show > mine.toml; swing sim mine.toml")?)
 }
 

@@ -1,4 +1,4 @@
-//! `swing sim targets`: every policy on every scenario, and what `lrs-plus` is meant to achieve.
+//! `swing sim targets` and `swing sim random`: every policy on many swarms, and what `lrs-plus` is meant to achieve.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -10,7 +10,8 @@ use super::trial::{Summary, Trial, median};
 use super::{BUNDLED, Input, Scenario, Scheduler};
 use crate::chart::{Chart, save};
 
-const RANDOM_SWARMS: u64 = 200;
+const TARGETS_HEADING: &str = "| Scenario | Measure of `lrs-plus` | Target | Result | Met |\n|---|---|---|---|---|";
+const RANDOM_SWARMS: usize = 200;
 /// How much worse than the best other policy's the mean may be.
 const TOLERANCE: f64 = 1.1;
 const LEAST_USE_OF_CAPACITY: f64 = 0.95;
@@ -53,8 +54,8 @@ impl Row {
     }
 }
 
-/// Prints the tables in Markdown. The random swarms are numbered from the first seed.
-pub fn report(seeds: Range<u64>, plots: Option<&Path>, out: &mut impl Write) -> anyhow::Result<()> {
+/// Prints the bundled scenarios' tables in Markdown.
+pub fn bundled(seeds: Range<u64>, out: &mut impl Write) -> anyhow::Result<()> {
     let schedulers = Scheduler::all();
     let mut rows = Vec::new();
     heading("Mean latency in ms, drops off", &schedulers, out)?;
@@ -70,15 +71,19 @@ pub fn report(seeds: Range<u64>, plots: Option<&Path>, out: &mut impl Write) -> 
         let trials = Trial::each(&Scenario::bundled(name)?, policies, Input::Live, seeds.clone());
         line(name, trials.iter().map(|trial| format!("{:.1}", 100.0 * trial.summary().dropped)), out)?;
     }
-    let swarms = (seeds.start..).take(RANDOM_SWARMS as usize);
-    let random: Vec<_> = swarms.map(|swarm| Row::measure(&Scenario::random(swarm), &seeds)).collect();
-
-    writeln!(out, "\n| Scenario | Measure of `lrs-plus` | Target | Result | Met |\n|---|---|---|---|---|")?;
+    writeln!(out, "\n{TARGETS_HEADING}")?;
     for (name, row) in &rows {
         particular_targets(name, row, out)?;
     }
-    general_targets("all bundled", &rows.iter().map(|(_, row)| row).collect::<Vec<_>>(), out)?;
-    general_targets("random swarms", &random.iter().collect::<Vec<_>>(), out)?;
+    Ok(general_targets("all bundled", &Vec::from_iter(rows.into_iter().map(|(_, row)| row)), out)?)
+}
+
+/// Prints the targets for random swarms, which are numbered from the first seed.
+pub fn random(seeds: Range<u64>, plots: Option<&Path>, out: &mut impl Write) -> anyhow::Result<()> {
+    let swarms = (seeds.start..).take(RANDOM_SWARMS);
+    let random: Vec<_> = swarms.map(|swarm| Row::measure(&Scenario::random(swarm), &seeds)).collect();
+    writeln!(out, "{TARGETS_HEADING}")?;
+    general_targets("200 random swarms", &random, out)?;
 
     let Some(folder) = plots else { return Ok(()) };
     let mut ranked = Chart::lines("lrs-plus against each policy, on 200 random swarms")
@@ -116,9 +121,9 @@ fn particular_targets(name: &str, row: &Row, out: &mut impl Write) -> io::Result
     }
 }
 
-fn general_targets(name: &str, rows: &[&Row], out: &mut impl Write) -> io::Result<()> {
+fn general_targets(name: &str, rows: &[Row], out: &mut impl Write) -> io::Result<()> {
     let mut check = |measure: &str, of: fn(&Row) -> f64, sign: f64, limit: f64| {
-        let values = || rows.iter().map(|row| of(row));
+        let values = || rows.iter().map(of);
         let worst = sign * values().map(|value| sign * value).fold(f64::MIN, f64::max);
         let passed = values().filter(|value| sign * value <= sign * limit).count();
         let target = format!("{} {limit:.2}", if sign > 0.0 { '≤' } else { '≥' });
