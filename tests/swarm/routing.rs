@@ -11,7 +11,7 @@ fn every_policy_shares_the_work_and_keeps_the_order() {
         let args = ["map", "sign", "--pure", "--slots", "0", "--min-workers", "2", "--policy", policy];
         let mut master = swing(args).start();
         let _workers = ["a", "b"].map(|name| {
-            let unit = format!("sign=while read line; do sleep 0.01; echo $line{name}; done");
+            let unit = format!("sign=while read line; do sleep 0.01; echo {name}$line; done");
             master.worker(name).args(["--slots", "1", "--unit", &unit]).start()
         });
         let mut rounds = 0;
