@@ -120,6 +120,8 @@ impl Master {
             Some(name) => format!("{name}: {message}"),
             None => message,
         };
+        // A user's control takes effect before any view can show it.
+        self.plan_is_resting &= !matches!(note, ToMaster::SetPolicy(_) | ToMaster::Rest(..));
         match note {
             ToMaster::Report(report) => return self.ledger.record(from, *report),
             ToMaster::Warning(text) => return self.host.tell_user(Event::Warning(on_device(text))),
