@@ -5,6 +5,17 @@ use std::time::{Duration, Instant};
 
 use swing_actors::ids::{DeviceId, Key, StreamId};
 use swing_actors::routing::{Ack, Action, Downstream, Router, RouterConfig, Ticket};
+use swing_actors::series::Series;
+
+/// A lone tuple, which is what costs a router most.
+#[derive(Clone)]
+struct Tuple;
+
+impl Series for Tuple {
+    fn bytes(&self) -> usize {
+        100
+    }
+}
 
 fn main() {
     for (devices, held, service) in [(4, 30_000, 200), (4, 4_000, 200), (8, 16, 80_000_000), (1000, 500, 80_000_000)] {
@@ -23,7 +34,7 @@ fn nanoseconds_a_tuple(devices: u64, held: u64, service: Duration) -> f64 {
     while pushed < tuples {
         for _ in (router.waiting() + router.in_flight()) as u64..held {
             let key = Key { stream: StreamId(1), seq: pushed, path: 0 };
-            router.push(now, Ticket { key, bytes: 100, born: now, drop_after: None, live: false }, [pushed; 12]);
+            router.push(Ticket { key, born: now, drop_after: None, live: false }, Tuple);
             pushed += 1;
         }
         while let Some(Action::Send { request, tuples, .. }) = router.poll(now) {

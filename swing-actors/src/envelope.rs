@@ -1,17 +1,15 @@
-//! One source tuple on its way, and its form on the wire.
+//! Source tuples on their way.
 
 use std::{
+    collections::VecDeque,
+    ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    graph::payload::Payload,
-    ids::{Key, StreamId},
-};
+use crate::{graph::payload::Payload, ids::Key, series::Series};
 
 /// Longer error messages are cut, since one travels with every failed tuple.
 const MAX_ERROR_CHARS: usize = 2000;
@@ -37,8 +35,10 @@ impl Fault {
     }
 }
 
+/// One source tuple, or a series that was read together and has stayed together.
 #[derive(Clone)]
 pub(crate) struct Envelope {
+    /// That of its first tuple.
     pub key: Key,
     pub payload: Payload,
     pub fault: Option<Fault>,
@@ -62,107 +62,74 @@ impl Envelope {
         self.queued_at = now;
     }
 
-    /// The same tuple with other items.
+    /// The number after its last tuple's.
+    pub fn end_seq(&self) -> u64 {
+        self.key.plus(self.count()).seq
+    }
+
+    /// The same tuples with other items.
     pub fn holding(&self, payload: Payload) -> Self {
         Self { payload, fault: self.fault.clone(), ..*self }
     }
 
     pub fn with_fault(&self, fault: Fault) -> Self {
-        Self { payload: Payload::Empty, fault: Some(fault), ..*self }
+        Self { payload: Payload::empty(self.count()), fault: Some(fault), ..*self }
+    }
+
+    /// Cuts it so that in each piece all tuples have items, or none has.
+    pub fn split_at_gaps(&self) -> impl Iterator<Item = Self> {
+        let (mut is_empty, mut start) = (self.payload.lengths().map(|length| length == 0).peekable(), 0);
+        std::iter::from_fn(move || {
+            let first = is_empty.next()?;
+            let count = 1 + std::iter::from_fn(|| is_empty.next_if_eq(&first)).count();
+            start += count;
+            Some(self.slice(start - count..start))
+        })
     }
 }
 
-/// An envelope's fields; its items lie in the request's body.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Label {
-    /// An index into the request's streams.
-    stream: u32,
-    seq: u64,
-    path: u16,
-    stamp: u64,
-    age_us: u64,
-    waited_us: u64,
-    len: u32,
-    end: bool,
-    fault: Option<Fault>,
-}
-
-/// Envelopes as one request: the streams among them, their labels, and all their items.
-pub(crate) fn pack(envelopes: &[Envelope], now: Instant) -> (Vec<StreamId>, Vec<Label>, Bytes) {
-    let mut streams = Vec::new();
-    let lone = match envelopes {
-        [Envelope { payload: Payload::Encoded(bytes), .. }] => Some(bytes.clone()),
-        _ => None,
-    };
-    let capacity = if lone.is_some() { 0 } else { envelopes.iter().map(|e| e.payload.bytes()).sum() };
-    let mut body = Vec::with_capacity(capacity);
-    let label = |envelope: &Envelope| {
-        let start = body.len();
-        if lone.is_none() {
-            envelope.payload.encode(&mut body);
-        }
-        let stream = streams.iter().rposition(|stream| *stream == envelope.key.stream).unwrap_or_else(|| {
-            streams.push(envelope.key.stream);
-            streams.len() - 1
-        });
-        Label {
-            stream: stream as u32,
-            seq: envelope.key.seq,
-            path: envelope.key.path,
-            stamp: envelope.stamp,
-            age_us: micros(now.saturating_duration_since(envelope.born)),
-            waited_us: micros(envelope.waited),
-            len: lone.as_ref().map_or(body.len() - start, Bytes::len) as u32,
-            end: envelope.end,
-            fault: envelope.fault.clone(),
-        }
-    };
-    let labels = envelopes.iter().map(label).collect();
-    (streams, labels, lone.unwrap_or_else(|| body.into()))
-}
-
-/// A stream of an arriving request.
-pub(crate) struct Arriving {
-    pub id: StreamId,
-    /// When this device started, if the stream's source is here.
-    pub home_epoch: Option<Instant>,
-}
-
-/// The envelopes of a request that was `transit` on its way, or `None` if its parts do not fit.
-pub(crate) fn unpack(
-    streams: &[Arriving],
-    labels: Vec<Label>,
-    mut body: Bytes,
-    now: Instant,
-    transit: Duration,
-) -> Option<Vec<Envelope>> {
-    let mut envelopes = Vec::with_capacity(labels.len());
-    for label in labels {
-        let stream = streams.get(label.stream as usize)?;
-        let payload = match label.len as usize {
-            0 => Payload::Empty,
-            len if len <= body.len() => Payload::Encoded(body.split_to(len)),
-            _ => return None,
-        };
-        let born = match stream.home_epoch {
-            Some(epoch) => epoch.checked_add(Duration::from_micros(label.stamp)),
-            None => now.checked_sub(Duration::from_micros(label.age_us) + transit),
-        };
-        envelopes.push(Envelope {
-            key: Key { stream: stream.id, seq: label.seq, path: label.path },
-            payload,
-            fault: label.fault,
-            end: label.end,
-            born: born.unwrap_or(now),
-            stamp: label.stamp,
-            waited: Duration::from_micros(label.waited_us),
-            queued_at: now,
-        });
+impl Series for Envelope {
+    fn bytes(&self) -> usize {
+        self.payload.bytes()
     }
-    Some(envelopes)
+
+    fn count(&self) -> usize {
+        self.payload.count()
+    }
+
+    fn slice(&self, places: Range<usize>) -> Self {
+        Self { key: self.key.plus(places.start), ..self.holding(self.payload.slice(places)) }
+    }
 }
 
-/// `as_micros` without its 128-bit arithmetic, which shows at a million tuples a second.
-pub(crate) fn micros(duration: Duration) -> u64 {
-    duration.as_secs().saturating_mul(1_000_000).saturating_add(u64::from(duration.subsec_micros()))
+/// The envelopes of the tuples that a thread has been given and has yet to account for, in order.
+#[derive(Default)]
+pub(crate) struct Awaited(VecDeque<Envelope>);
+
+impl Awaited {
+    pub fn of<'a>(envelopes: impl IntoIterator<Item = &'a Envelope>) -> Self {
+        Self(envelopes.into_iter().map(|envelope| envelope.holding(Payload::empty(envelope.count()))).collect())
+    }
+
+    /// Takes the envelope of up to `most` of the next tuples.
+    pub fn next(&mut self, most: usize) -> Option<Envelope> {
+        let whole = self.0.pop_front()?;
+        if most >= whole.count() {
+            return Some(whole);
+        }
+        self.0.push_front(whole.slice(most..whole.count()));
+        Some(whole.slice(0..most))
+    }
+
+    /// Puts the next tuples' results into their envelopes.
+    pub fn fill(&mut self, results: &Payload, filled: &mut Vec<Envelope>) {
+        let mut start = 0;
+        while start < results.count()
+            && let Some(envelope) = self.next(results.count() - start)
+        {
+            let places = start..start + envelope.count();
+            start = places.end;
+            filled.push(Envelope { payload: results.slice(places), ..envelope });
+        }
+    }
 }

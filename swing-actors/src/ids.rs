@@ -36,3 +36,10 @@ pub struct Key {
     /// Which of the ways from the source to here it took, counted from 0.
     pub path: u16,
 }
+
+impl Key {
+    /// The key of the tuple that comes so many places later.
+    pub fn plus(self, places: usize) -> Self {
+        Self { seq: self.seq + places as u64, ..self }
+    }
+}

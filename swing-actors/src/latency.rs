@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use crate::{envelope::micros, observation::Latency};
+use crate::observation::Latency;
 
 /// Latencies over a whole run, and over the last second.
 pub(crate) struct LatencyMeter {
@@ -22,8 +22,8 @@ impl Default for LatencyMeter {
 }
 
 impl LatencyMeter {
-    pub fn record(&mut self, latency: Duration) {
-        let _ = self.this_second.record(micros(latency));
+    pub fn record(&mut self, latency: Duration, tuples: usize) {
+        let _ = self.this_second.record_n(latency.as_micros() as u64, tuples as u64);
     }
 
     pub fn next_second(&mut self) {

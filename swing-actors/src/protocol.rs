@@ -6,11 +6,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    envelope::Label,
     graph::NodeOutline,
     ids::{DeviceId, NodeId, RunId, StreamId},
     membership::{Plan, Status},
     observation::{MemberReport, RunObservation},
+    parcel::Parcel,
     routing::{Ack, Policy},
 };
 
@@ -30,8 +30,8 @@ pub(crate) enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Response {
-    /// A unit has worked on the tuples.
-    Ack(Ack),
+    /// A unit has worked on the tuples. Results that are for the asking device alone come along.
+    Ack(Ack, Option<Parcel>),
     /// A stage, sink or relay holds the tuples.
     Received,
     /// The receiver does not know the run, node or stream, or not yet.
@@ -43,8 +43,7 @@ pub(crate) enum Response {
 pub(crate) struct Batch {
     pub run: RunId,
     pub node: NodeId,
-    pub marks: Vec<Mark>,
-    pub labels: Vec<Label>,
+    pub parcel: Parcel,
     pub time_limit: Option<Duration>,
     /// Set when the master is to pass the tuples on to a device that the sender cannot reach.
     pub onward: Option<DeviceId>,

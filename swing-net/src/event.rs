@@ -114,8 +114,8 @@ impl<P: Protocol> Responder<P> {
         Self { reply, response: PhantomData }
     }
 
-    /// Sends the response, if the link is still there.
-    pub fn respond(self, response: P::Response) {
-        self.reply.send(wire::encode(&response));
+    /// Sends the response with `body` beside it, if the link is still there.
+    pub fn respond(self, response: P::Response, body: Bytes) {
+        self.reply.send(wire::encode_beside(&response, &body).map(|head| (head, body)));
     }
 }

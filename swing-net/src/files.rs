@@ -143,7 +143,7 @@ impl Files {
             return;
         };
         spawn_blocking(move || match content.read(offset, len.min(MAX_CHUNK)) {
-            Ok(chunk) => reply.send(Ok(chunk)),
+            Ok(chunk) => reply.send(Ok((Bytes::new(), chunk))),
             Err(cause) => tracing::warn!("cannot read a file that a device asked for: {cause}"),
         });
     }
@@ -224,7 +224,7 @@ async fn pull(link: &Link, id: FileId) -> Fetched {
         let _turn = link.chunk_turns.acquire().await;
         let asked = Instant::now();
         match link.requester.send(Request::Chunk { id, offset, len }).await {
-            Ok(chunk) if chunk.len() as u64 == len => bytes.extend_from_slice(&chunk),
+            Ok((_, chunk)) if chunk.len() as u64 == len => bytes.extend_from_slice(&chunk),
             Ok(_) => return Err(FetchError::Corrupt),
             Err(RequestError::Unanswered) => return Err(FetchError::NotOffered),
             Err(error) => return Err(error.into()),

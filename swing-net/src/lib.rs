@@ -37,7 +37,7 @@ pub use net::{Net, start};
 pub use socket::Traffic;
 
 /// Devices work together only if they agree on this. Raise it with any change on the wire.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 
 /// Where a master listens unless told otherwise.
 pub const DEFAULT_PORT: u16 = 7464;

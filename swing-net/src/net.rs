@@ -95,20 +95,19 @@ impl<P: Protocol> Net<P> {
         self.0.node.addresses.borrow().clone()
     }
 
-    /// Queues a request at once, with `body` beside it. The response has no time limit.
+    /// Queues a request at once, with `body` beside it. The response has a body too, and no time limit.
     pub fn request(
         &self,
         peer: PeerId,
         request: P::Request,
         body: Bytes,
-    ) -> impl Future<Output = Result<P::Response, RequestError>> + Send + 'static + use<P> {
-        let sent = wire::encode(&request).and_then(|head| {
-            wire::check_size(head.len() + body.len())?;
+    ) -> impl Future<Output = Result<(P::Response, Bytes), RequestError>> + Send + 'static + use<P> {
+        let sent = wire::encode_beside(&request, &body).and_then(|head| {
             let link = self.0.node.links.get(peer).ok_or(RequestError::Disconnected)?;
             link.note_request();
             Ok(link.requester.send(Request::Message { head, body }))
         });
-        async { wire::decode(&sent?.await?) }
+        async { sent?.await.and_then(|(head, body)| Ok((wire::decode(&head)?, body))) }
     }
 
     /// Sends a notice, or drops it if the peer is not connected.

@@ -37,7 +37,12 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, RequestError> {
     })
 }
 
-pub(crate) fn check_size(len: usize) -> Result<(), RequestError> {
+/// Encodes a value as the head of a message that has this body.
+pub(crate) fn encode_beside<T: Serialize>(value: &T, body: &[u8]) -> Result<Bytes, RequestError> {
+    encode(value).and_then(|head| check_size(head.len() + body.len()).map(|()| head))
+}
+
+fn check_size(len: usize) -> Result<(), RequestError> {
     if len > MAX_MESSAGE_BYTES {
         return Err(RequestError::TooLarge(len));
     }
@@ -167,13 +172,13 @@ impl TryFrom<Frame> for Request {
     }
 }
 
-/// What closes a request-response stream.
-pub type Response = Result<Bytes, RequestError>;
+/// What closes a request-response stream: the response, encoded, and the bytes beside it.
+pub type Response = Result<(Bytes, Bytes), RequestError>;
 
 impl From<Response> for Frame {
     fn from(response: Response) -> Self {
         match response {
-            Ok(body) => Self { body, ..Self::new(b'R', Bytes::new()) },
+            Ok((head, body)) => Self { body, ..Self::new(b'R', head) },
             Err(RequestError::TooLarge(len)) => Self::of_number(b'L', len as u64),
             Err(RequestError::Malformed(cause)) => Self::new(b'E', cause),
             Err(_) => Self::new(b'U', Bytes::new()),
@@ -184,7 +189,7 @@ impl From<Response> for Frame {
 impl From<Frame> for Response {
     fn from(frame: Frame) -> Self {
         Err(match frame.kind {
-            b'R' => return Ok(frame.body),
+            b'R' => return Ok((frame.head, frame.body)),
             b'L' => RequestError::TooLarge(frame.number()? as usize),
             b'E' => malformed(&String::from_utf8_lossy(&frame.head)),
             b'U' => RequestError::Unanswered,
@@ -255,7 +260,7 @@ mod tests {
         for request in [Request::Message { head, body }, Request::Chunk { id, offset, len }] {
             assert_eq!(through_the_wire(request.clone()).try_into(), Ok(request));
         }
-        for response in [Ok("ack".into()), Err(RequestError::TooLarge(7))] {
+        for response in [Ok(("ack".into(), "results".into())), Err(RequestError::TooLarge(7))] {
             assert_eq!(Response::from(through_the_wire(response.clone())), response);
         }
         for control in [Control::Beat, Control::Hurry(true), Control::Pong(9)] {

@@ -9,14 +9,16 @@ use rustc_hash::FxHashMap;
 use super::{
     alarm::Alarm,
     messages::{Forward, Reply, Sample, Sampled, Signal, Wake},
-    run::{Run, Way},
+    run::Run,
+    traffic::Way,
 };
 use crate::{
     delivery::Outbox,
     envelope::Envelope,
-    ids::{DeviceId, NodeId, StreamId},
+    ids::{DeviceId, NodeId},
     observation::{ActorKind, ActorReport},
     protocol::Response,
+    series::count_all,
 };
 
 pub(super) struct Courier {
@@ -42,28 +44,20 @@ impl Courier {
         Self { run, node, outboxes: FxHashMap::default(), marks_seen: 0, alarm: Alarm::default(), report }
     }
 
-    fn destinations(&self, stream: StreamId) -> Vec<DeviceId> {
-        let Some(home) = self.run.streams().0.get(&stream).map(|stream| stream.device) else { return Vec::new() };
-        match self.run.topology.node(self.node).seat() {
-            Some(seat) => self.run.plan().seated(self.node, seat, home),
-            None => vec![self.run.master.get()],
-        }
-    }
-
     fn dispatch(&mut self, to: DeviceId, envelopes: Vec<Envelope>) {
         if to == self.run.host.me {
-            self.report.tuples_out += envelopes.len() as u64;
+            self.report.tuples_out += count_all(&envelopes) as u64;
             self.run.deliver(self.node, envelopes, None, Reply::Unwanted);
         } else {
-            let outbox = self.outboxes.entry(to).or_default();
-            envelopes.into_iter().for_each(|envelope| outbox.push(envelope));
+            self.outboxes.entry(to).or_default().extend(envelopes);
         }
     }
 
     /// Forgets what has no taker any more. The source replays it if another appears.
     fn prune(&mut self) {
         let streams = self.run.streams();
-        let takers: FxHashMap<_, _> = streams.0.keys().map(|stream| (*stream, self.destinations(*stream))).collect();
+        let takers: FxHashMap<_, _> =
+            streams.0.keys().map(|stream| (*stream, self.run.destinations(self.node, *stream))).collect();
         self.outboxes.retain(|to, outbox| {
             outbox.retain(|envelope| takers.get(&envelope.key.stream).is_some_and(|takers| takers.contains(to)));
             !outbox.is_idle()
@@ -76,14 +70,14 @@ impl Courier {
         let is_relay = self.run.topology.node(self.node).seat().is_none();
         for (&to, outbox) in &mut self.outboxes {
             let way = if is_relay || self.run.relay_for(to).is_some() { Way::ViaMaster } else { Way::Direct(None) };
-            while let Some(batch) = outbox.next_batch(now, |envelope| envelope.payload.bytes()) {
+            while let Some(batch) = outbox.next_batch(now) {
                 let (response, me) = (self.run.send(to, self.node, &batch, way), ctx.address());
                 actix::spawn(async move {
                     me.do_send(Answered { to, batch, received: matches!(response.await, Some(Response::Received)) });
                 });
             }
             if floors_rose {
-                outbox.retain(|envelope| envelope.key.seq >= self.run.mark(envelope.key.stream).floor);
+                outbox.retain(|envelope| envelope.end_seq() > self.run.mark(envelope.key.stream).floor);
             }
         }
         self.alarm.set(ctx, now, self.outboxes.values().filter_map(Outbox::next_wake).min());
@@ -98,11 +92,11 @@ impl Handler<Forward> for Courier {
     type Result = ();
 
     fn handle(&mut self, Forward { mut envelopes, only, .. }: Forward, ctx: &mut Context<Self>) {
-        self.report.tuples_in += envelopes.len() as u64;
+        self.report.tuples_in += count_all(&envelopes) as u64;
         while let Some(stream) = envelopes.first().map(|envelope| envelope.key.stream) {
             let others = envelopes.extract_if(.., |envelope| envelope.key.stream != stream).collect();
             let batch = std::mem::replace(&mut envelopes, others);
-            let mut destinations = self.destinations(stream);
+            let mut destinations = self.run.destinations(self.node, stream);
             destinations.retain(|to| only.is_none_or(|only| only == *to));
             if let Some((last, rest)) = destinations.split_last() {
                 rest.iter().for_each(|to| self.dispatch(*to, batch.clone()));
@@ -119,7 +113,7 @@ impl Handler<Answered> for Courier {
     fn handle(&mut self, Answered { to, batch, received }: Answered, ctx: &mut Context<Self>) {
         let outbox = self.outboxes.entry(to).or_default();
         if received {
-            self.report.tuples_out += batch.len() as u64;
+            self.report.tuples_out += count_all(&batch) as u64;
             outbox.received();
         } else {
             outbox.refused(Instant::now(), batch);

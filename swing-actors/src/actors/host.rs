@@ -1,7 +1,7 @@
 //! What all the actors of a device share: its settings, its slots, and its links to other devices.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::{BTreeMap, HashSet},
     net::SocketAddr,
     path::PathBuf,
@@ -55,8 +55,6 @@ pub(super) struct Host {
     /// The devices that are connected.
     pub peers: RefCell<FxHashMap<DeviceId, Peer>>,
     pub slots: RefCell<Slots<Recipient<Wake>>>,
-    /// The tuples that wait for a slot, in all runs.
-    pub backlog: Cell<usize>,
     pub vitals: RefCell<Vitals>,
     pub runs: RefCell<BTreeMap<RunId, Rc<Run>>>,
     /// The output files that it has opened.
@@ -90,7 +88,6 @@ impl Host {
             epoch: Instant::now(),
             slots: Slots::new(config.slots).into(),
             peers: RefCell::default(),
-            backlog: Cell::new(0),
             vitals: RefCell::default(),
             runs: RefCell::default(),
             written: RefCell::default(),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use actix::{Message, Recipient};
-use anyhow::Result;
+use anyhow::{Error, Result};
 use parking_lot::Mutex;
 
 use super::{run::Streams, threads};
@@ -17,7 +17,7 @@ use crate::{
     graph::{
         Interrupter,
         erased::{AnyUnit, BuildUnit},
-        payload::Payload,
+        pile::Pile,
     },
 };
 
@@ -26,7 +26,7 @@ use crate::{
 pub(super) struct Work {
     pub envelopes: Vec<Envelope>,
     pub pace: Option<Duration>,
-    pub outcomes: Mutex<Vec<Result<Payload>>>,
+    pub outcomes: Mutex<Pile>,
 }
 
 pub(super) enum Order {
@@ -86,22 +86,22 @@ fn perform(unit: &mut dyn AnyUnit, work: &Arc<Work>, streams: &Streams) -> bool 
     let inputs: Vec<_> = work.envelopes.iter().map(|e| (streams.origin(e.key), &e.payload)).collect();
     let mut broke = false;
     let mut paced = work.pace.map(|pace| (pace, Instant::now()));
-    let mut record = |outcome: Result<Payload>| {
+    let mut oversee = |error: Option<&Error>| {
         if let Some((pace, began)) = &mut paced {
             std::thread::sleep(pace.saturating_sub(began.elapsed()));
             *began = Instant::now();
         }
         let abandoned = Arc::strong_count(work) == 1;
-        broke = abandoned || outcome.as_ref().is_err_and(|error| error.is::<Broken>() || error.is::<Fatal>());
-        work.outcomes.lock().push(outcome);
+        broke = abandoned || error.is_some_and(|error| error.is::<Broken>() || error.is::<Fatal>());
         if broke { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let ran = threads::guarded(|| {
-        unit.run(&inputs, &mut record);
+        unit.run(&inputs, &work.outcomes, &mut oversee);
         Ok(())
     });
     if let Err(panic) = ran {
-        let _ = record(Err(panic));
+        let _ = oversee(Some(&panic));
+        work.outcomes.lock().fail(panic);
     }
     broke
 }

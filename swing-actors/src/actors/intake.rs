@@ -12,16 +12,20 @@ use parking_lot::{Condvar, Mutex};
 
 use super::threads;
 use crate::{
-    Next, SourceInfo,
+    SourceInfo,
     graph::{
         Interrupter,
         erased::{AnySource, OpenSource},
         payload::Payload,
+        pile::Pile,
     },
 };
 
-/// A tuple or the reason why it could not be read, with its stamp.
-pub(super) struct Read(pub Result<Payload, String>, pub Instant);
+/// Tuples that are read within this time share the first one's stamp, and so an envelope.
+const STAMP_GRAIN: Duration = Duration::from_micros(250);
+
+/// Tuples, or the reason why one could not be read, with their stamp.
+pub(super) struct Read(pub Result<Payload>, pub Instant);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -41,8 +45,9 @@ pub(super) struct Intake {
 
 #[derive(Default)]
 struct Tray {
-    read: Vec<Read>,
-    bytes: usize,
+    read: Pile,
+    /// One for each of its entries.
+    stamps: Vec<Instant>,
     /// The tuples and bytes that it may hold.
     room: (usize, usize),
     /// The number of the first tuple, once the run has begun.
@@ -52,7 +57,15 @@ struct Tray {
 
 impl Tray {
     fn is_full(&self) -> bool {
-        self.read.len() >= self.room.0 || self.bytes >= self.room.1
+        self.read.tuples() >= self.room.0 || self.read.bytes() >= self.room.1
+    }
+
+    fn put(&mut self, source: &mut dyn AnySource, now: Instant) {
+        if self.stamps.last().is_some_and(|stamp| *stamp + STAMP_GRAIN < now) {
+            self.read.seal();
+        }
+        source.put_on(&mut self.read);
+        self.stamps.resize(self.read.entries(), now);
     }
 }
 
@@ -89,9 +102,8 @@ impl Intake {
     /// Empties the tray. What is taken uses up room, until [`set_room`](Self::set_room).
     pub fn take(&self) -> Vec<Read> {
         let mut tray = self.tray.lock();
-        tray.room = (tray.room.0.saturating_sub(tray.read.len()), tray.room.1.saturating_sub(tray.bytes));
-        tray.bytes = 0;
-        std::mem::take(&mut tray.read)
+        tray.room = (tray.room.0.saturating_sub(tray.read.tuples()), tray.room.1.saturating_sub(tray.read.bytes()));
+        tray.read.take().into_iter().zip(tray.stamps.drain(..)).map(|(read, stamp)| Read(read, stamp)).collect()
     }
 
     pub fn set_room(&self, room: (usize, usize)) {
@@ -112,11 +124,9 @@ impl Intake {
         source.skip(first)?;
         let mut began = None;
         for count in 0u64.. {
-            let tuple = match source.next()? {
-                Next::Tuple(payload) => Ok(payload),
-                Next::Failed(error) => Err(error),
-                Next::End => break,
-            };
+            if !source.read()? {
+                break;
+            }
             let mut tray = self.tray.lock();
             if let Some(rate) = rate {
                 let wait = Duration::try_from_secs_f64(count as f64 / rate).ok();
@@ -128,9 +138,8 @@ impl Intake {
             if tray.closed {
                 break;
             }
-            tray.bytes += tuple.as_ref().map_or(0, Payload::bytes);
-            tray.read.push(Read(tuple, Instant::now()));
-            if tray.read.len() == 1 {
+            tray.put(&mut *source, Instant::now());
+            if tray.read.tuples() == 1 {
                 drop(tray);
                 actor.do_send(News::Read);
             }

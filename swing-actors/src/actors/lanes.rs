@@ -12,6 +12,7 @@ use crate::{
     ids::{NodeId, StreamId},
     membership::StreamInfo,
     ordering::{Parts, Reorder},
+    series::Series,
 };
 
 /// A source's device that was evicted may come back for this long, and go on where it was.
@@ -26,18 +27,18 @@ pub(super) struct Lane<T> {
     pub state: T,
 }
 
-/// One source tuple whose turn has come.
-pub(super) struct Released {
-    pub seq: u64,
-    pub parts: Parts<Envelope>,
-}
-
 impl<T> Lane<T> {
-    pub fn release(&mut self, now: Instant) -> Option<Released> {
-        let (seq, mut parts) = self.reorder.pop()?;
+    /// Releases up to `most` tuples whose turn has come: their envelope from each path.
+    pub fn release(&mut self, now: Instant, most: usize) -> Option<Parts<Envelope>> {
+        let (_, mut parts) = self.reorder.pop(most)?;
         parts.iter_mut().for_each(|part| part.leave_queue(now));
         self.ended |= parts[0].end;
-        Some(Released { seq, parts })
+        Some(parts)
+    }
+
+    /// The same, for as many series as it takes.
+    pub fn release_all(&mut self, now: Instant, mut most: usize) -> impl Iterator<Item = Parts<Envelope>> {
+        std::iter::from_fn(move || self.release(now, most).inspect(|parts| most -= parts[0].count()))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, Context, Handler, Message, MessageResponse, Recipient};
+use bytes::Bytes;
 use swing_net::Responder;
 use tokio::sync::{mpsc, oneshot};
 
@@ -36,7 +37,7 @@ pub(super) struct Deliver {
 
 pub(super) enum Reply {
     Local(oneshot::Sender<Response>),
-    Remote(Responder<Wire>),
+    Remote(DeviceId, Responder<Wire>),
     Unwanted,
 }
 
@@ -44,7 +45,7 @@ impl Reply {
     pub fn send(self, response: Response) {
         match self {
             Self::Local(sender) => drop(sender.send(response)),
-            Self::Remote(responder) => responder.respond(response),
+            Self::Remote(_, responder) => responder.respond(response, Bytes::new()),
             Self::Unwanted => {}
         }
     }

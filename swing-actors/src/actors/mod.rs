@@ -25,6 +25,7 @@ mod stage_thread;
 mod stats;
 mod supervisor;
 mod threads;
+mod traffic;
 mod unit;
 pub(crate) mod worker;
 

@@ -12,7 +12,8 @@ use super::{
     alarm::Alarm,
     host::PeerState,
     messages::{Forward, Sample, Sampled, Signal, Wake},
-    run::{Run, Streams, Way},
+    run::{Run, Streams},
+    traffic::Way,
 };
 use crate::{
     delivery::Handovers,
@@ -22,6 +23,7 @@ use crate::{
     observation::{ActorKind, ActorReport, Detail},
     protocol::{Cause, Response, ToMaster},
     routing::{Action, Downstream, RequestId, Router, RouterConfig, Setback, Ticket, patience},
+    series::{Series, count_all, singles},
 };
 
 /// Connections between workers form well within this; after it, tuples go by way of the master.
@@ -140,10 +142,10 @@ impl RouterActor {
             match action {
                 Action::Send { request, to, mut tuples, time_limit, retries } => {
                     self.retried += u64::from(retries);
-                    self.report.tuples_out += tuples.len() as u64;
+                    self.report.tuples_out += count_all(&tuples) as u64;
                     tuples.iter_mut().for_each(|envelope| envelope.leave_queue(now));
                     if let Some(handovers) = &mut self.handovers {
-                        handovers.sent(request.0, to, tuples.iter().map(|envelope| envelope.key).collect());
+                        handovers.sent(request.0, to, tuples.iter().map(|sent| (sent.key, sent.count())).collect());
                     }
                     let (response, me) =
                         (self.run.send(to, self.node, &tuples, Way::Direct(time_limit)), ctx.address());
@@ -177,28 +179,26 @@ impl Handler<Forward> for RouterActor {
         let now = Instant::now();
         if let (Some(Cause::Loss), Some(handovers)) = (replay, &self.handovers) {
             let safe = handovers.in_safe_hands();
-            envelopes.retain(|envelope| !safe.contains(&envelope.key));
+            envelopes = envelopes.iter().flat_map(singles).filter(|tuple| !safe.contains(&tuple.key)).collect();
         }
-        self.report.tuples_in += envelopes.len() as u64;
+        self.report.tuples_in += count_all(&envelopes) as u64;
         let mut empty = Vec::new();
-        let mut mark = None;
-        for mut envelope in envelopes {
-            if envelope.payload.is_empty() {
-                empty.push(envelope);
-                continue;
-            }
-            let Envelope { key, born, end, waited, .. } = envelope;
-            mark = mark.filter(|mark: &crate::protocol::Mark| mark.stream == key.stream);
-            let mark = mark.get_or_insert_with(|| self.run.mark(key.stream));
-            if key.seq >= mark.floor {
-                let drop_after = mark.span.filter(|_| !end).and_then(|span| {
-                    now.checked_add(patience(span, self.depths.0, self.depths.1).saturating_sub(waited))
-                });
-                let ticket =
-                    Ticket { key, bytes: envelope.payload.bytes(), born, drop_after, live: mark.span.is_some() };
-                envelope.queued_at = now;
-                self.retried += u64::from(replay.is_some() && !self.router.holds(key));
-                self.router.push(now, ticket, envelope);
+        for envelope in &envelopes {
+            let Envelope { key, born, end, waited, .. } = *envelope;
+            let mark = self.run.mark(key.stream);
+            self.router.release(key.stream, mark.floor);
+            let drop_after = mark
+                .span
+                .filter(|_| !end)
+                .and_then(|span| now.checked_add(patience(span, self.depths.0, self.depths.1).saturating_sub(waited)));
+            for piece in envelope.split_at_gaps() {
+                if piece.payload.is_empty() {
+                    empty.push(piece);
+                    continue;
+                }
+                let ticket = Ticket { key: piece.key, born, drop_after, live: mark.span.is_some() };
+                let taken = self.router.push(ticket, Envelope { queued_at: now, ..piece });
+                self.retried += if replay.is_some() { taken as u64 } else { 0 };
             }
         }
         // With no items there is nothing for the unit to do, so they skip the trip.
@@ -212,7 +212,7 @@ impl Handler<Answered> for RouterActor {
 
     fn handle(&mut self, Answered(request, response): Answered, ctx: &mut Context<Self>) {
         let now = Instant::now();
-        if let Some(Response::Ack(ack)) = response {
+        if let Some(Response::Ack(ack, _)) = response {
             if let Some(handovers) = &mut self.handovers {
                 handovers.acknowledged(request.0, ack.setbacks.iter().map(|(index, _)| *index as usize));
             }

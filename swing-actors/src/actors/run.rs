@@ -1,30 +1,26 @@
-//! What the actors of one run on one device share, and the ways by which envelopes leave them.
+//! What the actors of one run on one device share.
 
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use actix::{Addr, Recipient};
-use futures::{FutureExt, future::LocalBoxFuture};
 use rustc_hash::FxHashMap;
 use swing_net::Keep;
-use tokio::sync::oneshot;
 
 use super::{
     host::{Host, PeerState},
-    messages::{Child, Deliver, Forward, Reply, Signal},
+    messages::{Child, Deliver, Forward, Signal},
     supervisor::{Supervisor, Update},
 };
 use crate::{
     Origin, Setup, SharedFile,
-    envelope::{self, Arriving, Envelope},
     graph::topology::Topology,
     ids::{DeviceId, Key, NodeId, RunId, StreamId},
     membership::{Plan, StreamInfo},
-    protocol::{Batch, Cause, Failure, Mark, Note, Request, Response, Spec, ToMaster},
+    protocol::{Failure, Mark, Note, Spec, ToMaster},
 };
 
 /// The streams in the plan.
@@ -172,101 +168,9 @@ impl Run {
         }))
     }
 
-    /// Passes the output of `from` along each of its edges.
-    pub fn emit(&self, from: NodeId, mut envelopes: Vec<Envelope>, replay: Option<Cause>) {
-        if envelopes.is_empty() {
-            return;
-        }
-        let (edges, wiring) = (self.topology.edges_from(from), self.wiring.borrow());
-        for (position, edge) in edges.iter().enumerate() {
-            let mut envelopes =
-                if position + 1 == edges.len() { std::mem::take(&mut envelopes) } else { envelopes.clone() };
-            if edge.path_offsets.iter().any(|offset| *offset > 0) {
-                let streams = self.streams();
-                envelopes.retain_mut(|envelope| {
-                    let Some(stream) = streams.0.get(&envelope.key.stream) else { return false };
-                    envelope.key.path = envelope.key.path.saturating_add(edge.path_offsets[stream.source.index()]);
-                    true
-                });
-            }
-            if let Some(next) = wiring.routers.get(&edge.to).or(wiring.couriers.get(&edge.to)) {
-                next.do_send(Forward { envelopes, replay, only: None });
-            }
-        }
-    }
-
-    /// Gives envelopes to this device's instance of `node`.
-    pub fn deliver(&self, node: NodeId, envelopes: Vec<Envelope>, time_limit: Option<Duration>, reply: Reply) {
-        match self.wiring.borrow().instances.get(&node) {
-            Some(instance) => instance.do_send(Deliver { envelopes, time_limit, reply, arrived: Instant::now() }),
-            None => reply.send(Response::NotReady),
-        }
-    }
-
-    /// Sends envelopes to the instance of `node` on any device. There is no response if the link breaks.
-    pub fn send(
-        &self,
-        to: DeviceId,
-        node: NodeId,
-        envelopes: &[Envelope],
-        way: Way,
-    ) -> LocalBoxFuture<'static, Option<Response>> {
-        let (via, time_limit, onward) = match way {
-            Way::Direct(time_limit) => (to, time_limit, None),
-            Way::ViaMaster => (self.master.get(), None, Some(to)),
-        };
-        if via == self.host.me && onward.is_none() {
-            let (reply, response) = oneshot::channel();
-            self.deliver(node, envelopes.to_vec(), time_limit, Reply::Local(reply));
-            return response.map(Result::ok).boxed_local();
-        }
-        let Some((net, peer)) = self.host.link_to(via) else {
-            return std::future::ready(None).boxed_local();
-        };
-        let (streams, labels, body) = envelope::pack(envelopes, Instant::now());
-        let marks = streams.into_iter().map(|stream| self.mark(stream)).collect();
-        let request = Request::Tuples(Batch { run: self.id, node, marks, labels, time_limit, onward });
-        net.request(peer, request, body).map(Result::ok).boxed_local()
-    }
-
-    /// Takes a request from another device.
-    pub fn receive(&self, from: DeviceId, batch: Batch, body: bytes::Bytes, reply: Reply) {
-        let streams = self.streams();
-        let arriving = |mark: &Mark| {
-            let at_home = streams.0.get(&mark.stream)?.device == self.host.me;
-            Some(Arriving { id: mark.stream, home_epoch: at_home.then_some(self.host.epoch) })
-        };
-        let transit = self.host.round_trip(from).unwrap_or_default() / 2;
-        let arriving = batch.marks.iter().map(arriving).collect::<Option<Vec<_>>>();
-        let unpack = |arriving: Vec<_>| envelope::unpack(&arriving, batch.labels, body, Instant::now(), transit);
-        let Some(envelopes) = arriving.and_then(unpack) else {
-            return reply.send(Response::NotReady);
-        };
-        batch.marks.into_iter().for_each(|mark| self.raise_mark(mark));
-        if batch.onward.is_none() {
-            return self.deliver(batch.node, envelopes, batch.time_limit, reply);
-        }
-        let wiring = self.wiring.borrow();
-        match wiring.routers.get(&batch.node).or(wiring.couriers.get(&batch.node)) {
-            Some(next) if self.is_master() => {
-                next.do_send(Forward { envelopes, replay: None, only: batch.onward });
-                reply.send(Response::Received);
-            }
-            _ => reply.send(Response::NotReady),
-        }
-    }
-
     /// The master, if it is the only way to `device`.
     pub fn relay_for(&self, device: DeviceId) -> Option<DeviceId> {
         let master = self.master.get();
         (!self.is_master() && device != master && self.host.state_of(device) == PeerState::Down).then_some(master)
     }
-}
-
-/// How envelopes get to a device.
-#[derive(Clone, Copy)]
-pub(super) enum Way {
-    /// To its instance, which may take this long over each.
-    Direct(Option<Duration>),
-    ViaMaster,
 }

@@ -27,6 +27,7 @@ use crate::{
     membership::Hosting,
     observation::{ActorKind, ActorReport, Detail, SinkCounts},
     protocol::{Failure, Note, Response, ToSource},
+    series::{Series, count_all},
 };
 
 /// The path's latency is the median of this many samples, so that one straggler does not stretch
@@ -83,10 +84,9 @@ impl SinkActor {
         if !self.working {
             let (now, mut pages) = (Instant::now(), Vec::new());
             for lane in &mut self.lanes.0 {
-                let released: Vec<_> = (0..self.stride.0).map_while(|_| lane.release(now)).collect();
-                for tuple in released.iter().filter(|tuple| !tuple.parts[0].end && Fault::worst(&tuple.parts).is_none())
-                {
-                    self.meter.record(now.saturating_duration_since(tuple.parts[0].born));
+                let released: Vec<_> = lane.release_all(now, self.stride.0).collect();
+                for parts in released.iter().filter(|parts| !parts[0].end && Fault::worst(parts).is_none()) {
+                    self.meter.record(now.saturating_duration_since(parts[0].born), parts[0].count());
                 }
                 if !released.is_empty() {
                     pages.push(Page(lane.stream.clone(), released));
@@ -147,7 +147,7 @@ impl Handler<Deliver> for SinkActor {
     type Result = ();
 
     fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, _: &mut Context<Self>) {
-        self.report.tuples_in += envelopes.len() as u64;
+        self.report.tuples_in += count_all(&envelopes) as u64;
         self.catch_up();
         let mut timed = None;
         for envelope in envelopes {
@@ -155,7 +155,7 @@ impl Handler<Deliver> for SinkActor {
             let Some(Lane { state, reorder, .. }) = self.lanes.get(key.stream) else { continue };
             state.begun = true;
             match envelope.fault {
-                Some(Fault::Dropped { half_done }) => state.dropped_half_done += u64::from(half_done),
+                Some(Fault::Dropped { half_done: true }) => state.dropped_half_done += envelope.count() as u64,
                 // One sample a request is enough. Late tuples count, or a span that is too short would stay so.
                 None if !envelope.end && timed.replace(key.stream) != Some(key.stream) => {
                     state.latencies.truncate(LATENCY_SAMPLES - 1);

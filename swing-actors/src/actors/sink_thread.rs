@@ -9,18 +9,20 @@ use std::{
 use actix::{Message, Recipient};
 use anyhow::Result;
 
-use super::{lanes::Released, threads};
+use super::threads;
 use crate::{
     Origin, Output,
     envelope::{Envelope, Fault},
     graph::erased::{AnySink, OpenSink},
     ids::StreamId,
     membership::StreamInfo,
+    ordering::Parts,
     protocol::{Failure, FailureKind},
+    series::Series,
 };
 
 /// A run of one stream's tuples.
-pub(super) struct Page(pub Arc<StreamInfo>, pub Vec<Released>);
+pub(super) struct Page(pub Arc<StreamInfo>, pub Vec<Parts<Envelope>>);
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -48,11 +50,14 @@ fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &R
     for pages in inbox {
         let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
         for Page(stream, released) in pages {
-            for tuple in released.iter().filter(|tuple| tuple.seq >= stream.write_from) {
-                write(&mut *sink, Origin { source: &stream.name, seq: tuple.seq }, &tuple.parts, &mut tally)?;
+            for parts in &released {
+                let first = Origin { source: &stream.name, seq: parts[0].key.seq };
+                for place in (0..parts[0].count()).filter(|place| first.plus(*place).seq >= stream.write_from) {
+                    write(&mut *sink, first.plus(place), parts, place, &mut tally)?;
+                }
+                tuples += parts[0].count();
             }
-            tuples += released.len();
-            reached.extend(released.last().map(|last| (stream.id, last.seq + 1)));
+            reached.extend(released.last().map(|parts| (stream.id, parts[0].end_seq())));
         }
         sink.flush()?;
         actor.do_send(News::Wrote { reached, tally, tuples, took: started.elapsed() });
@@ -60,10 +65,10 @@ fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &R
     sink.finish()
 }
 
-fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], tally: &mut Tally) -> Result<()> {
+fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], place: usize, tally: &mut Tally) -> Result<()> {
     let mut fault = Fault::worst(parts).cloned();
     for part in parts {
-        if let Err(error) = sink.write(origin, &part.payload)? {
+        if let Err(error) = sink.write(origin, &part.payload, place)? {
             fault = Some(Fault::failed(&format!("{error:#}")));
         }
     }

@@ -20,12 +20,13 @@ use super::{
 };
 use crate::{
     delivery::{Pace, Shedding, SinkId, Window},
-    envelope::{Envelope, Fault, micros},
+    envelope::{Envelope, Fault},
     graph::{Interrupter, NodeKind, erased::OpenSource, payload::Payload},
     ids::{DeviceId, Key, NodeId, StreamId},
     membership::{Phase, Plan, StreamInfo, StreamState},
     observation::{ActorKind, ActorReport, Detail},
     protocol::{Cause, Failure, Mark, Note, ToSource},
+    series::{Series, singles},
 };
 
 /// How long a stopped source has to let go of its input. One that is blocked on stdin never does.
@@ -155,11 +156,9 @@ impl SourceActor {
     }
 
     fn replay(&self, received: &[std::ops::Range<u64>], cause: Cause) {
-        let missing = self.window.iter().flat_map(|window| window.missing(received));
-        let doubtful = missing.take_while(|(seq, _)| *seq < self.doubtful_below);
+        let mut again = self.window.as_ref().map_or(Vec::new(), |window| window.missing(received, self.doubtful_below));
         // The time since the stamp was lost to the failure, and says nothing of the path.
-        let again: Vec<_> =
-            doubtful.map(|(_, kept)| Envelope { waited: kept.born.elapsed(), ..kept.clone() }).collect();
+        again.iter_mut().for_each(|envelope| envelope.waited = envelope.born.elapsed());
         self.run.emit(self.stream.source, again, Some(cause));
     }
 
@@ -175,22 +174,26 @@ impl SourceActor {
         let mut fresh = Vec::new();
         if !self.end_marked {
             let (stream, epoch) = (self.stream.id, self.run.host.epoch);
-            let mut number = |Read(tuple, born), end| {
-                let (payload, fault) = match tuple {
-                    Ok(payload) if end || self.shedding.admit() => (payload, None),
-                    Ok(_) => (Payload::Empty, Some(Fault::Dropped { half_done: false })),
-                    Err(error) => (Payload::Empty, Some(Fault::failed(&error))),
-                };
-                let (key, stamp) = (Key { stream, seq: window.next_seq(), path: 0 }, micros(born - epoch));
+            let mut number = |payload, fault, born: Instant, end| {
+                let (key, stamp) = (Key { stream, seq: window.next_seq(), path: 0 }, (born - epoch).as_micros() as u64);
                 let envelope =
                     Envelope { key, payload, fault, end, born, stamp, waited: Duration::ZERO, queued_at: now };
-                window.push(born, envelope.payload.bytes(), envelope.clone());
-                envelope
+                window.push(born, envelope.clone());
+                fresh.push(envelope);
             };
-            fresh.extend(self.intake.take().into_iter().map(|read| number(read, false)));
+            for Read(read, born) in self.intake.take() {
+                match read {
+                    Ok(payload) if self.shedding.admit_all(payload.count()) => number(payload, None, born, false),
+                    Ok(payload) => singles(&payload).for_each(|tuple| match self.shedding.admit() {
+                        true => number(tuple, None, born, false),
+                        false => number(Payload::empty(1), Some(Fault::Dropped { half_done: false }), born, false),
+                    }),
+                    Err(error) => number(Payload::empty(1), Some(Fault::failed(&format!("{error:#}"))), born, false),
+                }
+            }
             self.end_marked = self.closed.is_some();
             if self.end_marked {
-                fresh.push(number(Read(Ok(Payload::Empty), now), true));
+                number(Payload::empty(1), None, now, true);
                 window.close();
             }
             self.report.tuples_out =

@@ -2,9 +2,11 @@
 //! output until the sinks have confirmed it, and answers a duplicate with that output.
 
 use std::{
-    collections::VecDeque,
     rc::Rc,
-    sync::mpsc::{self, SyncSender},
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender},
+    },
     time::Instant,
 };
 
@@ -24,13 +26,14 @@ use crate::{
     envelope::{Envelope, Fault},
     graph::{Interrupter, erased::BuildStage, payload::Payload, topology::Seat},
     ids::{Key, NodeId, StreamId},
-    membership::Hosting,
+    membership::{Hosting, StreamInfo},
     observation::{ActorKind, ActorReport},
-    ordering::{Arrival, Side, ZipStep, zip_step},
+    ordering::{Parts, Side, ZipStep, zip_step},
     protocol::Response,
+    series::{Series, Shelf, count_all},
 };
 
-type Outputs = VecDeque<Envelope>;
+type Outputs = Shelf<Envelope>;
 
 pub(super) struct StageActor {
     run: Rc<Run>,
@@ -68,7 +71,7 @@ impl StageActor {
         for lane in &mut self.lanes.0 {
             let floor = self.run.mark(lane.stream.id).floor;
             lane.reorder.skip_to(floor);
-            lane.state.drain(..lane.state.partition_point(|output| output.key.seq < floor));
+            lane.state.forget_below(floor);
         }
         if self.working || self.stopping.is_some() {
             return;
@@ -98,8 +101,9 @@ impl StageActor {
         let (now, mut steps) = (Instant::now(), Vec::new());
         while self.seat == Seat::Master && steps.len() < self.stride.0 && self.zip(now, &mut steps) {}
         let paired = if self.seat == Seat::Master { self.paired_lanes() } else { [None; 2] };
-        for index in (0..self.lanes.0.len()).filter(|index| !paired.contains(&Some(*index))) {
-            steps.extend((0..self.stride.0).map_while(|_| self.step(index, now)));
+        for (_, lane) in self.lanes.0.iter_mut().enumerate().filter(|(index, _)| !paired.contains(&Some(*index))) {
+            let stream = lane.stream.clone();
+            steps.extend(lane.release_all(now, self.stride.0).map(|parts| step(&self.run, self.node, &stream, parts)));
         }
         steps
     }
@@ -127,8 +131,12 @@ impl StageActor {
             None => Side::Awaiting(0),
         };
         let Some(zipped) = zip_step(side(left, true), side(right, false)) else { return false };
-        let mut left = left.filter(|_| zipped != ZipStep::Right).and_then(|index| self.step(index, now));
-        let mut right = right.filter(|_| zipped != ZipStep::Left).and_then(|index| self.step(index, now));
+        let mut take_one = |index: usize| {
+            let parts = self.lanes.0[index].release(now, 1)?;
+            Some(step(&self.run, self.node, &self.lanes.0[index].stream, parts))
+        };
+        let mut left = left.filter(|_| zipped != ZipStep::Right).and_then(&mut take_one);
+        let mut right = right.filter(|_| zipped != ZipStep::Left).and_then(take_one);
         if let (Some(left), Some(right)) = (&mut left, &mut right) {
             // The pair travels on as the left tuple. The right one goes on empty, to be confirmed.
             left.sides[1] = std::mem::take(&mut right.sides[1]);
@@ -139,20 +147,18 @@ impl StageActor {
         steps.extend(left.into_iter().chain(right));
         true
     }
+}
 
-    fn step(&mut self, lane: usize, now: Instant) -> Option<Step> {
-        let lane = &mut self.lanes.0[lane];
-        let parts = lane.release(now)?.parts;
-        let slowest = parts.iter().min_by_key(|part| part.waited)?;
-        let fault = Fault::worst(&parts).cloned();
-        let output = Envelope { key: Key { path: 0, ..slowest.key }, payload: Payload::Empty, fault, ..*slowest };
-        let mut sides: [SmallVec<_>; 2] = Default::default();
-        if output.fault.is_none() || self.run.topology.node(self.node).left_inputs.is_none() {
-            let left_paths = self.run.topology.left_paths(lane.stream.source, self.node);
-            parts.into_iter().for_each(|part| sides[usize::from(part.key.path >= left_paths)].push(part.payload));
-        }
-        Some(Step { stream: lane.stream.clone(), sides, output })
+fn step(run: &Run, node: NodeId, stream: &Arc<StreamInfo>, parts: Parts<Envelope>) -> Step {
+    let slowest = parts.iter().min_by_key(|part| part.waited).unwrap_or(&parts[0]);
+    let (payload, fault) = (Payload::empty(slowest.count()), Fault::worst(&parts).cloned());
+    let output = Envelope { key: Key { path: 0, ..slowest.key }, payload, fault, ..*slowest };
+    let mut sides: [SmallVec<_>; 2] = Default::default();
+    if output.fault.is_none() || run.topology.node(node).left_inputs.is_none() {
+        let left_paths = run.topology.left_paths(stream.source, node);
+        parts.into_iter().for_each(|part| sides[usize::from(part.key.path >= left_paths)].push(part.payload));
     }
+    Step { stream: stream.clone(), sides, output }
 }
 
 impl Actor for StageActor {
@@ -167,16 +173,14 @@ impl Handler<Deliver> for StageActor {
     type Result = ();
 
     fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, ctx: &mut Context<Self>) {
-        self.report.tuples_in += envelopes.len() as u64;
+        self.report.tuples_in += count_all(&envelopes) as u64;
         let mut again = Vec::new();
         for envelope in envelopes {
             let Key { stream, seq, path } = envelope.key;
             let Some(lane) = self.lanes.get(stream) else { continue };
             lane.reorder.skip_to(self.run.mark(stream).floor);
-            if lane.reorder.insert(seq, path, Envelope { queued_at: arrived, ..envelope }) == Arrival::Late {
-                let kept = lane.state.binary_search_by_key(&seq, |output| output.key.seq);
-                again.extend(kept.map(|position| lane.state[position].clone()));
-            }
+            again.extend(lane.state.copies(seq..envelope.end_seq()));
+            lane.reorder.insert(seq, path, Envelope { queued_at: arrived, ..envelope });
         }
         reply.send(Response::Received);
         self.run.emit(self.node, again, None);
@@ -196,12 +200,14 @@ impl Handler<News> for StageActor {
             News::CannotBuild(reason) | News::Fatal(reason) => self.run.fail(self.node, &reason),
             News::Applied { outputs, took, breaks } => {
                 self.working = false;
-                self.stride.learn(outputs.len(), took);
+                self.stride.learn(count_all(&outputs), took);
                 self.report.busy += took;
                 self.report.restarts += breaks;
-                self.report.tuples_out += outputs.len() as u64;
+                self.report.tuples_out += count_all(&outputs) as u64;
                 for output in &outputs {
-                    self.lanes.get(output.key.stream).into_iter().for_each(|lane| lane.state.push_back(output.clone()));
+                    if let Some(lane) = self.lanes.get(output.key.stream) {
+                        lane.state.fill(output.key.seq, output.clone(), 0);
+                    }
                 }
                 self.run.emit(self.node, outputs, None);
                 self.pump(ctx);

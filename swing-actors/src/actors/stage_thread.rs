@@ -13,17 +13,19 @@ use smallvec::SmallVec;
 use super::threads;
 use crate::{
     Broken, Fatal, Origin, Setup,
-    envelope::{Envelope, Fault},
+    envelope::{Awaited, Envelope, Fault},
     graph::{
         Interrupter,
-        erased::{AnyStage, BuildStage},
+        erased::{AnyStage, BuildStage, Turn},
         payload::Payload,
+        pile::Pile,
     },
     ids::StreamId,
     membership::StreamInfo,
+    series::Series,
 };
 
-/// One call of the stage. `output` has all but its payload.
+/// A series for the stage to work through. `output` has all but its items.
 pub(super) struct Step {
     pub stream: Arc<StreamInfo>,
     pub sides: [SmallVec<[Payload; 1]>; 2],
@@ -63,33 +65,45 @@ impl StageThread {
     }
 
     fn apply(&self, instances: &mut Instances, steps: Vec<Step>) -> Result<(), News> {
-        let (started, mut outputs, mut breaks) = (Instant::now(), Vec::with_capacity(steps.len()), 0);
-        for Step { stream, sides: [left, right], mut output } in steps {
-            let key = self.per_source.then_some(stream.id);
-            let instance = match instances.entry(key) {
-                Entry::Occupied(instance) => instance.into_mut(),
-                Entry::Vacant(place) => {
-                    let built = threads::guarded(|| (self.build)(&self.setup));
-                    let instance = built.map_err(|error| News::CannotBuild(format!("{error:#}")))?;
-                    self.actor.do_send(News::Built(key, instance.interrupter()));
-                    place.insert(instance)
+        let (started, mut outcomes, mut breaks) = (Instant::now(), Pile::default(), 0);
+        for Step { stream, sides: [left, right], output } in &steps {
+            let (key, first) =
+                (self.per_source.then_some(stream.id), Origin { source: &stream.name, seq: output.key.seq });
+            for place in 0..output.count() {
+                let instance = self.instance(instances, key)?;
+                let turn = Turn { origin: first.plus(place), left, right, place, ended: output.end };
+                let Err(error) = threads::guarded(|| instance.apply(turn, &mut outcomes)) else { continue };
+                if error.is::<Fatal>() {
+                    return Err(News::Fatal(format!("{error:#}")));
+                } else if error.is::<Broken>() {
+                    instances.remove(&key);
+                    breaks += 1;
                 }
-            };
-            let origin = Origin { source: &stream.name, seq: output.key.seq };
-            match threads::guarded(|| instance.apply(origin, &left, &right, output.end)) {
-                Ok(payload) => output.payload = payload,
-                Err(error) if error.is::<Fatal>() => return Err(News::Fatal(format!("{error:#}"))),
+                outcomes.fail(error);
+            }
+        }
+        let (mut awaited, mut outputs) = (Awaited::of(steps.iter().map(|step| &step.output)), Vec::new());
+        for outcome in outcomes.take() {
+            match outcome {
+                Ok(results) => awaited.fill(&results, &mut outputs),
                 Err(error) => {
-                    if error.is::<Broken>() {
-                        instances.remove(&key);
-                        breaks += 1;
-                    }
-                    output.fault = Some(Fault::failed(&format!("{error:#}")));
+                    outputs.extend(awaited.next(1).map(|it| it.with_fault(Fault::failed(&format!("{error:#}")))))
                 }
             }
-            outputs.push(output);
         }
         self.actor.do_send(News::Applied { outputs, took: started.elapsed(), breaks });
         Ok(())
+    }
+
+    fn instance<'a>(&self, instances: &'a mut Instances, key: Option<StreamId>) -> Result<&'a mut dyn AnyStage, News> {
+        Ok(&mut **match instances.entry(key) {
+            Entry::Occupied(instance) => instance.into_mut(),
+            Entry::Vacant(place) => {
+                let built = threads::guarded(|| (self.build)(&self.setup));
+                let instance = built.map_err(|error| News::CannotBuild(format!("{error:#}")))?;
+                self.actor.do_send(News::Built(key, instance.interrupter()));
+                place.insert(instance)
+            }
+        })
     }
 }

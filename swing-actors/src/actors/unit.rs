@@ -21,12 +21,14 @@ use super::{
 };
 use crate::{
     Fatal, Setup,
+    envelope::{Awaited, Envelope},
     graph::{Interrupter, erased::BuildUnit},
     ids::NodeId,
     membership::Hosting,
     observation::{ActorKind, ActorReport},
     protocol::Response,
     routing::{Ack, Setback},
+    series::{Series, count_all},
 };
 
 /// Credits keep the queue far below this.
@@ -76,6 +78,8 @@ struct Job {
     time_limit: Option<Duration>,
     queued: Duration,
     started: Instant,
+    awaited: Awaited,
+    tuples: usize,
     /// How many outcomes have been taken from `work`, and for how long there has been no other.
     taken: usize,
     stuck_for: Duration,
@@ -174,22 +178,29 @@ impl UnitActor {
             && let Some(Deliver { mut envelopes, time_limit, reply, arrived }) = self.next_waiting()
         {
             envelopes.iter_mut().for_each(|envelope| envelope.leave_queue(now));
-            let outcomes = Mutex::new(Vec::with_capacity(envelopes.len()));
-            let work = Arc::new(Work { envelopes, outcomes, pace: host.config.pace });
+            let (awaited, tuples) = (Awaited::of(&envelopes), count_all(&envelopes));
+            let work = Arc::new(Work { envelopes, outcomes: Mutex::default(), pace: host.config.pace });
             let _ = self.instances[idle].orders.try_send(Order::Work(work.clone(), self.run.streams()));
             let queued = now.saturating_duration_since(arrived);
             let (taken, stuck_for, setbacks) = Default::default();
-            self.instances[idle].job =
-                Some(Job { work, reply, time_limit, queued, started: now, taken, stuck_for, setbacks });
+            self.instances[idle].job = Some(Job {
+                work,
+                reply,
+                time_limit,
+                queued,
+                started: now,
+                awaited,
+                tuples,
+                taken,
+                stuck_for,
+                setbacks,
+            });
         }
         host.wake_next_in_line();
     }
 
     fn next_waiting(&mut self) -> Option<Deliver> {
-        let (next, backlog) = (self.waiting.pop_front()?, &self.run.host.backlog);
-        backlog.set(backlog.get() - next.envelopes.len());
-        self.report.mailbox -= next.envelopes.len() as u64;
-        Some(next)
+        self.waiting.pop_front().inspect(|next| self.report.mailbox -= count_all(&next.envelopes) as u64)
     }
 
     fn hand_back(&mut self) {
@@ -202,13 +213,15 @@ impl UnitActor {
     fn watch(&mut self, now: Instant) {
         for index in (0..self.instances.len()).rev() {
             let Some(mut job) = self.instances[index].job.take() else { continue };
-            job.stuck_for = if self.collect(&mut job) > 0 { Duration::ZERO } else { job.stuck_for + WATCH_EVERY };
-            let unfinished = job.taken < job.work.envelopes.len();
-            if unfinished && job.time_limit.is_some_and(|limit| job.stuck_for > limit) {
+            let taken = job.taken;
+            let results = self.collect(&mut job);
+            self.run.emit(self.node, results, None);
+            job.stuck_for = if job.taken > taken { Duration::ZERO } else { job.stuck_for + WATCH_EVERY };
+            if job.taken < job.tuples && job.time_limit.is_some_and(|limit| job.stuck_for > limit) {
                 job.setbacks.push((job.taken as u32, Setback::TimedOut));
                 job.taken += 1;
                 let took = now - job.started;
-                self.acknowledge(job, took);
+                self.acknowledge(job, took, Vec::new());
                 self.discard(index, now);
             } else {
                 self.instances[index].job = Some(job);
@@ -216,37 +229,39 @@ impl UnitActor {
         }
     }
 
-    /// Sends the job's new results downstream, and counts its new outcomes.
-    fn collect(&mut self, job: &mut Job) -> usize {
-        let outcomes = std::mem::take(&mut *job.work.outcomes.lock());
-        let (count, mut results) = (outcomes.len(), Vec::with_capacity(outcomes.len()));
-        for (outcome, input) in outcomes.into_iter().zip(&job.work.envelopes[job.taken..]) {
-            match outcome {
-                Ok(payload) => results.push(input.holding(payload)),
+    /// Takes the job's new outcomes, and returns the results among them.
+    fn collect(&mut self, job: &mut Job) -> Vec<Envelope> {
+        let (outcomes, mut results) = (job.work.outcomes.lock().take(), Vec::new());
+        for outcome in outcomes {
+            let setback = match outcome {
+                Ok(payload) => {
+                    job.awaited.fill(&payload, &mut results);
+                    job.taken += payload.count();
+                    continue;
+                }
                 Err(error) if error.is::<Fatal>() => {
                     self.run.fail(self.node, &format!("{error:#}"));
                     self.leaving = true;
-                    job.setbacks.push((job.taken as u32, Setback::NotTried));
+                    Setback::NotTried
                 }
-                Err(error) => job.setbacks.push((job.taken as u32, Setback::Failed(format!("{error:#}")))),
-            }
+                Err(error) => Setback::Failed(format!("{error:#}")),
+            };
+            job.awaited.next(1);
+            job.setbacks.push((job.taken as u32, setback));
             job.taken += 1;
         }
         if !results.is_empty() {
             self.breaks_in_a_row = 0;
         }
-        self.report.tuples_out += results.len() as u64;
-        self.run.emit(self.node, results, None);
-        count
+        self.report.tuples_out += count_all(&results) as u64;
+        results
     }
 
-    fn acknowledge(&mut self, mut job: Job, busy: Duration) {
-        let host = &self.run.host;
-        job.setbacks.extend((job.taken..job.work.envelopes.len()).map(|index| (index as u32, Setback::NotTried)));
+    fn acknowledge(&mut self, mut job: Job, busy: Duration, results: Vec<Envelope>) {
+        job.setbacks.extend((job.taken..job.tuples).map(|index| (index as u32, Setback::NotTried)));
         self.report.busy += busy;
-        host.slots.borrow_mut().release();
-        let ack = Ack { queued: job.queued, busy, backlog: host.backlog.get() as u32, setbacks: job.setbacks };
-        job.reply.send(Response::Ack(ack));
+        self.run.host.slots.borrow_mut().release();
+        self.run.acknowledge(self.node, results, Ack { queued: job.queued, busy, setbacks: job.setbacks }, job.reply);
     }
 
     fn discard(&mut self, index: usize, now: Instant) {
@@ -287,8 +302,7 @@ impl Handler<Deliver> for UnitActor {
         if self.waiting.len() == MAX_WAITING_REQUESTS || self.stopping.is_some() {
             return request.reply.send(Response::NotReady);
         }
-        let (tuples, backlog) = (request.envelopes.len(), &self.run.host.backlog);
-        backlog.set(backlog.get() + tuples);
+        let tuples = count_all(&request.envelopes);
         self.report.tuples_in += tuples as u64;
         self.report.mailbox += tuples as u64;
         self.waiting.push_back(request);
@@ -315,8 +329,8 @@ impl Handler<News> for UnitActor {
             }
             Happened::Worked { took, broke } => {
                 if let Some(mut job) = self.instances[index].job.take() {
-                    self.collect(&mut job);
-                    self.acknowledge(job, took);
+                    let results = self.collect(&mut job);
+                    self.acknowledge(job, took, results);
                 }
                 if broke {
                     self.discard(index, Instant::now());

@@ -214,7 +214,7 @@ async fn observe(run: Rc<run::Run>, own_master: Option<Addr<Master>>) -> RunObse
     }
     if let Some((net, master)) = run.host.link_to(run.master.get()) {
         let asked = net.request(master, Request::Observe(run.id), bytes::Bytes::new());
-        if let Ok(Ok(Response::Observation(observation))) = tokio::time::timeout(OBSERVE_WITHIN, asked).await {
+        if let Ok(Ok((Response::Observation(observation), _))) = tokio::time::timeout(OBSERVE_WITHIN, asked).await {
             return *observation;
         }
     }
@@ -236,7 +236,7 @@ impl StreamHandler<swing_net::Event<Wire>> for Worker {
         use swing_net::Event as Heard;
         match event {
             Heard::Request { peer, request, body, responder } => {
-                self.answer(device_id(peer), request, body, Reply::Remote(responder))
+                self.answer(device_id(peer), request, body, Reply::Remote(device_id(peer), responder))
             }
             Heard::Notice { peer, notice: (run, note) } => self.take_note(device_id(peer), run, note),
             Heard::Up { peer, role, address, mut addresses } => {

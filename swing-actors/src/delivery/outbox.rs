@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::series::{Series, count_all};
+
 /// Enough to keep a link busy; more would only make the batches smaller.
 const MAX_IN_FLIGHT: u32 = 4;
 const MAX_BATCH_TUPLES: usize = 4096;
@@ -28,22 +30,22 @@ impl<T> Default for Outbox<T> {
     }
 }
 
-impl<T> Outbox<T> {
-    pub fn push(&mut self, tuple: T) {
-        self.waiting.push_back(tuple);
+impl<T: Series> Outbox<T> {
+    pub fn extend(&mut self, series: Vec<T>) {
+        self.waiting.extend(series);
     }
 
-    pub fn next_batch(&mut self, now: Instant, size: impl Fn(&T) -> usize) -> Option<Vec<T>> {
+    pub fn next_batch(&mut self, now: Instant) -> Option<Vec<T>> {
         self.paused_until = self.paused_until.filter(|until| now < *until);
         if self.waiting.is_empty() || self.in_flight == MAX_IN_FLIGHT || self.paused_until.is_some() {
             return None;
         }
-        let mut bytes = 0;
-        let fits = |tuple: &&T| {
-            bytes += size(tuple);
-            bytes <= MAX_BATCH_BYTES
+        let (mut tuples, mut bytes) = (0, 0);
+        let fits = |series: &&T| {
+            (tuples, bytes) = (tuples + series.count(), bytes + series.bytes());
+            tuples <= MAX_BATCH_TUPLES && bytes <= MAX_BATCH_BYTES
         };
-        let count = self.waiting.iter().take(MAX_BATCH_TUPLES).take_while(fits).count().max(1);
+        let count = self.waiting.iter().take_while(fits).count().max(1);
         self.in_flight += 1;
         Some(self.waiting.drain(..count).collect())
     }
@@ -55,7 +57,7 @@ impl<T> Outbox<T> {
 
     pub fn refused(&mut self, now: Instant, batch: Vec<T>) {
         self.in_flight = self.in_flight.saturating_sub(1);
-        batch.into_iter().rev().for_each(|tuple| self.waiting.push_front(tuple));
+        batch.into_iter().rev().for_each(|series| self.waiting.push_front(series));
         self.paused_until = Some(now + (FIRST_PAUSE * (1 << self.refusals.min(8))).min(LONGEST_PAUSE));
         self.refusals += 1;
     }
@@ -69,7 +71,7 @@ impl<T> Outbox<T> {
     }
 
     pub fn waiting(&self) -> usize {
-        self.waiting.len()
+        count_all(&self.waiting)
     }
 
     pub fn is_idle(&self) -> bool {

@@ -14,6 +14,7 @@ use super::{Pace, SinkId, Window};
 use crate::ids::{DeviceId, Key, NodeId, StreamId};
 use crate::ordering::Reorder;
 use crate::routing::{Ack, Action, Downstream, Policy, RequestId, Router, RouterConfig, Setback, Ticket};
+use crate::series::{Series, count_all, singles};
 
 const STREAM: StreamId = StreamId(1);
 const SOURCE: u64 = 0;
@@ -23,18 +24,33 @@ const MS: Duration = Duration::from_millis(1);
 const STORM: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(600);
 
-/// A tuple's number, and how many units have worked on it; `None` once it is dropped or has failed.
-type Tuple = (u64, Option<u8>);
+/// Consecutive tuples, and how many units have worked on them; `None` once they are dropped or have failed.
+#[derive(Clone)]
+struct Tuples(Range<u64>, Option<u8>);
+
+impl Series for Tuples {
+    fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    fn count(&self) -> usize {
+        Series::count(&self.0)
+    }
+
+    fn slice(&self, places: Range<usize>) -> Self {
+        Self(self.0.slice(places), self.1)
+    }
+}
 
 #[derive(Clone)]
 enum Event {
     Read,
     Tick,
     Wake(u64),
-    Request { from: u64, to: u64, id: RequestId, tuples: Vec<Tuple> },
+    Request { from: u64, to: u64, id: RequestId, tuples: Vec<Tuples> },
     Ack(u64, RequestId, Ack),
     Refused(u64, RequestId),
-    Result(Tuple),
+    Result(Tuples),
     Floor(u64),
     Progress(u64),
     Received(Vec<Range<u64>>),
@@ -55,13 +71,13 @@ struct Schedule {
     /// The chance that a message is lost, that it is doubled, and that a unit fails.
     chances: [f64; 3],
     service: Duration,
-    window: Window<Tuple>,
+    window: Window<Tuples>,
     total: u64,
     /// The source's router feeds the first unit, and each worker's the second.
-    routers: BTreeMap<u64, (Router<Tuple>, Option<Instant>)>,
+    routers: BTreeMap<u64, (Router<Tuples>, Option<Instant>)>,
     joined: u64,
-    reorder: Reorder<Tuple>,
-    released: Vec<Tuple>,
+    reorder: Reorder<Tuples>,
+    released: Vec<Tuples>,
     skipped: u64,
 }
 
@@ -149,8 +165,8 @@ impl Schedule {
             Event::Request { .. } => {}
             Event::Ack(at, id, ack) => self.tell(at, |router| router.ack(now, id, ack)),
             Event::Refused(at, id) => self.tell(at, |router| router.refused(now, id)),
-            Event::Result(tuple) => {
-                self.reorder.insert(tuple.0, 0, tuple);
+            Event::Result(tuples) => {
+                self.reorder.insert(tuples.0.start, 0, tuples);
                 self.release();
             }
             Event::Floor(floor) => {
@@ -161,10 +177,7 @@ impl Schedule {
                 }
             }
             Event::Progress(next) => self.window.confirm(now, SINK, next, Some(2 * self.service)),
-            Event::Received(ranges) => {
-                let missing = Vec::from_iter(self.window.missing(&ranges).map(|(_, tuple)| *tuple));
-                self.offer(SOURCE, missing);
-            }
+            Event::Received(ranges) => self.offer(SOURCE, self.window.missing(&ranges, u64::MAX)),
             Event::Crash => self.crash(),
             Event::Join => self.join(),
             Event::Suspect { at, whom } => {
@@ -185,30 +198,29 @@ impl Schedule {
     fn read(&mut self) {
         let wanted = self.rng.random_range(1..8).min(self.window.room().0 as u64);
         let seqs = self.window.next_seq()..(self.window.next_seq() + wanted).min(self.total);
-        let tuples = Vec::from_iter(seqs.map(|seq| (seq, Some(0))));
-        for &tuple in &tuples {
-            self.window.push(self.now, 100, tuple);
+        if !seqs.is_empty() {
+            self.window.push(self.now, Tuples(seqs.clone(), Some(0)));
+            self.offer(SOURCE, vec![Tuples(seqs, Some(0))]);
         }
-        self.offer(SOURCE, tuples);
         match self.window.next_seq() < self.total {
             true => self.within(200 * MS, Event::Read),
             false => self.window.close(),
         }
     }
 
-    fn offer(&mut self, at: u64, tuples: Vec<Tuple>) {
+    fn offer(&mut self, at: u64, tuples: Vec<Tuples>) {
         let (now, span) = (self.now, self.window.span());
         self.tell(at, |router| {
-            for tuple in tuples {
-                let key = Key { stream: STREAM, seq: tuple.0, path: 0 };
+            for series in tuples {
+                let key = Key { stream: STREAM, seq: series.0.start, path: 0 };
                 let drop_after = span.map(|span| now + span / 2);
-                router.push(now, Ticket { key, bytes: 100, born: now, drop_after, live: span.is_some() }, tuple);
+                router.push(Ticket { key, born: now, drop_after, live: span.is_some() }, series);
             }
         });
     }
 
     /// Gives a router an input, if its device still lives, and does what it asks.
-    fn tell(&mut self, at: u64, input: impl FnOnce(&mut Router<Tuple>)) {
+    fn tell(&mut self, at: u64, input: impl FnOnce(&mut Router<Tuples>)) {
         let now = self.now;
         let Some((router, alarm)) = self.routers.get_mut(&at) else { return };
         input(router);
@@ -225,28 +237,31 @@ impl Schedule {
                         self.within(500 * MS, Event::Refused(at, id));
                     }
                 }
-                Action::Dropped((seq, _)) => {
+                Action::Dropped(Tuples(seqs, _)) => {
                     assert!(self.window.span().is_some(), "recorded input is never dropped");
-                    self.post(Duration::ZERO, Event::Result((seq, None)));
+                    self.post(Duration::ZERO, Event::Result(Tuples(seqs, None)));
                 }
-                Action::Failed((seq, _), _) => {
+                Action::Failed(Tuples(seqs, _), _) => {
                     assert!(self.chances[2] > 0.0, "only a unit's failures fail a tuple");
-                    self.post(Duration::ZERO, Event::Result((seq, None)));
+                    self.post(Duration::ZERO, Event::Result(Tuples(seqs, None)));
                 }
             }
         }
     }
 
-    fn serve(&mut self, from: u64, to: u64, id: RequestId, tuples: Vec<Tuple>) {
-        let busy = (self.service * tuples.len() as u32).mul_f64(self.rng.random_range(0.5..2.0));
+    fn serve(&mut self, from: u64, to: u64, id: RequestId, tuples: Vec<Tuples>) {
+        let busy = (self.service * count_all(&tuples) as u32).mul_f64(self.rng.random_range(0.5..2.0));
         let mut ack = Ack { busy, ..Ack::default() };
-        let mut results = Vec::new();
-        for (index, (seq, units)) in (0..).zip(tuples) {
+        let mut results = Vec::<Tuples>::new();
+        for (index, Tuples(seq, units)) in (0..).zip(tuples.iter().flat_map(singles)) {
             match self.happens(self.chances[2]) {
                 true if self.rng.random() => ack.setbacks.push((index, Setback::Failed("unlucky".into()))),
                 true if self.rng.random() => ack.setbacks.push((index, Setback::TimedOut)),
                 true => ack.setbacks.push((index, Setback::NotTried)),
-                false => results.push((seq, units.map(|units| units + 1))),
+                false => match results.last_mut().filter(|last| last.0.end == seq.start) {
+                    Some(last) => last.0.end = seq.end,
+                    None => results.push(Tuples(seq, units.map(|units| units + 1))),
+                },
             }
         }
         if !self.post(busy, Event::Ack(from, id, ack)) {
@@ -260,7 +275,8 @@ impl Schedule {
 
     fn release(&mut self) {
         let before = self.released.len();
-        self.released.extend(std::iter::from_fn(|| self.reorder.pop()).flat_map(|(_, parts)| parts));
+        self.released
+            .extend(std::iter::from_fn(|| self.reorder.pop(self.rng.random_range(1..9))).flat_map(|(_, parts)| parts));
         if self.released.len() > before {
             self.post(Duration::ZERO, Event::Progress(self.reorder.next_seq()));
         }
@@ -297,9 +313,12 @@ impl Schedule {
             self.now = at;
             self.handle(event);
         }
-        assert!(self.released.is_sorted_by(|a, b| a.0 < b.0), "in order, and once each");
-        assert!(self.released.iter().all(|(_, units)| units.is_none_or(|units| units == 2)), "through both units");
-        assert_eq!(self.released.len() as u64 + self.skipped, self.total, "the counts add up");
+        assert!(self.released.is_sorted_by(|a, b| a.0.end <= b.0.start), "in order, and once each");
+        assert!(
+            self.released.iter().all(|Tuples(_, units)| units.is_none_or(|units| units == 2)),
+            "through both units"
+        );
+        assert_eq!(count_all(&self.released) as u64 + self.skipped, self.total, "the counts add up");
         assert!(self.skipped == 0 || self.window.span().is_some(), "recorded input is never skipped");
     }
 }

@@ -27,6 +27,13 @@ impl Default for Shedding {
 }
 
 impl Shedding {
+    /// Lets so many tuples go at once, unless it is shedding.
+    pub fn admit_all(&mut self, tuples: usize) -> bool {
+        let is_open = self.share >= 1.0;
+        self.admitted += if is_open { tuples as u64 } else { 0 };
+        is_open
+    }
+
     /// Whether the next tuple may go.
     pub fn admit(&mut self) -> bool {
         self.credit += self.share;

@@ -5,12 +5,14 @@
 //! request, and whoever sees it forgets or skips what lies below.
 
 use std::{
-    collections::VecDeque,
     ops::Range,
     time::{Duration, Instant},
 };
 
-use crate::ids::{DeviceId, NodeId};
+use crate::{
+    ids::{DeviceId, NodeId},
+    series::{Series, Shelf, gaps},
+};
 
 /// The most unconfirmed tuples of one source. Every reorder buffer can hold this many.
 pub const MAX_WINDOW_TUPLES: usize = 1 << 15;
@@ -51,11 +53,24 @@ pub enum Pace {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Kept<T> {
     born: Instant,
-    bytes: usize,
-    tuple: T,
+    series: T,
+}
+
+impl<T: Series> Series for Kept<T> {
+    fn bytes(&self) -> usize {
+        self.series.bytes()
+    }
+
+    fn count(&self) -> usize {
+        self.series.count()
+    }
+
+    fn slice(&self, places: Range<usize>) -> Self {
+        Self { born: self.born, series: self.series.slice(places) }
+    }
 }
 
 /// Numbers a source's tuples and keeps them for replay.
@@ -63,8 +78,7 @@ struct Kept<T> {
 pub struct Window<T> {
     pace: Pace,
     floor: u64,
-    kept: VecDeque<Kept<T>>,
-    bytes: usize,
+    kept: Shelf<Kept<T>>,
     closed: bool,
     sinks: Vec<(SinkId, u64)>,
     /// The path's latency without queueing, as the sinks measure it.
@@ -79,14 +93,13 @@ pub struct Window<T> {
     stalls: u32,
 }
 
-impl<T> Window<T> {
+impl<T: Series> Window<T> {
     /// An empty window whose first tuple gets the number `first`.
     pub fn new(now: Instant, first: u64, pace: Pace) -> Self {
         Self {
             pace,
             floor: first,
-            kept: VecDeque::new(),
-            bytes: 0,
+            kept: Shelf::default(),
             closed: false,
             sinks: Vec::new(),
             latency: None,
@@ -125,11 +138,11 @@ impl<T> Window<T> {
                 let least = 16 + 4 * self.slots;
                 let tuples = (least + self.confirmed as usize).min(TUPLES_A_SLOT.saturating_mul(self.slots + 1));
                 // However large the tuples, each slot needs one in hand, one coming and one going.
-                let mean_bytes = self.bytes / self.kept.len().max(1);
+                let mean_bytes = self.kept.bytes() / self.kept.tuples().max(1);
                 let bytes = BYTES_A_SLOT.max(mean_bytes.saturating_mul(3)).saturating_mul(self.slots + 1);
                 (
-                    tuples.min(MAX_WINDOW_TUPLES).saturating_sub(self.kept.len()),
-                    bytes.min(MAX_WINDOW_BYTES).saturating_sub(self.bytes),
+                    tuples.min(MAX_WINDOW_TUPLES).saturating_sub(self.kept.tuples()),
+                    bytes.min(MAX_WINDOW_BYTES).saturating_sub(self.kept.bytes()),
                 )
             }
         }
@@ -138,17 +151,15 @@ impl<T> Window<T> {
     /// Whether the swarm, rather than the source, sets the pace.
     pub fn is_nearly_full(&self) -> bool {
         let (tuples, bytes) = self.room();
-        tuples < self.kept.len() || bytes < self.bytes
+        tuples < self.kept.tuples() || bytes < self.kept.bytes()
     }
 
-    /// Keeps a tuple that was stamped at `born`, and returns its number.
-    pub fn push(&mut self, born: Instant, bytes: usize, tuple: T) -> u64 {
-        if self.kept.is_empty() {
+    /// Keeps a series that was stamped at `born`. Its numbers start at [`next_seq`](Self::next_seq).
+    pub fn push(&mut self, born: Instant, series: T) {
+        if self.kept.tuples() == 0 {
             self.stall_from = born;
         }
-        self.bytes += bytes;
-        self.kept.push_back(Kept { born, bytes, tuple });
-        self.next_seq() - 1
+        self.kept.fill(self.next_seq(), Kept { born, series }, self.floor);
     }
 
     /// Declares that the last tuple pushed marks the end, and so must never be dropped.
@@ -171,10 +182,11 @@ impl<T> Window<T> {
         let floor = self.floor;
         while self.can_expire()
             && (self.expiry().is_some_and(|expiry| expiry <= now)
-                || self.kept.len() > MAX_WINDOW_TUPLES
-                || (self.bytes > MAX_WINDOW_BYTES && self.kept.len() > 1))
+                || self.kept.tuples() > MAX_WINDOW_TUPLES
+                || (self.kept.bytes() > MAX_WINDOW_BYTES && self.kept.tuples() > 1))
         {
-            self.forget_oldest();
+            let oldest = self.kept.front().map_or(0, Series::count).min(self.kept.tuples() - usize::from(self.closed));
+            self.raise_floor(self.floor + oldest as u64);
         }
         self.floor > floor
     }
@@ -194,11 +206,10 @@ impl<T> Window<T> {
         [self.expiry(), self.stall_deadline()].into_iter().flatten().min()
     }
 
-    /// The kept tuples outside the sorted ranges that a sink has `received`, with their numbers.
-    pub fn missing<'a>(&'a self, received: &'a [Range<u64>]) -> impl Iterator<Item = (u64, &'a T)> {
-        (self.floor..).zip(&self.kept).map(|(seq, kept)| (seq, &kept.tuple)).filter(|(seq, _)| {
-            !received.get(received.partition_point(|range| range.end <= *seq)).is_some_and(|range| range.contains(seq))
-        })
+    /// The kept tuples with numbers under `below` that lie outside the sorted ranges that a sink has `received`.
+    pub fn missing(&self, received: &[Range<u64>], below: u64) -> Vec<T> {
+        let wanted = gaps(self.floor..below, received.iter().cloned());
+        wanted.flat_map(|numbers| self.kept.copies(numbers)).map(|kept| kept.series).collect()
     }
 
     /// Nothing below this number will be sent again.
@@ -208,12 +219,12 @@ impl<T> Window<T> {
 
     /// The number that the next tuple will get.
     pub fn next_seq(&self) -> u64 {
-        self.floor + self.kept.len() as u64
+        self.floor + self.kept.tuples() as u64
     }
 
     /// Whether the end has been marked and confirmed.
     pub fn is_finished(&self) -> bool {
-        self.closed && self.kept.is_empty()
+        self.closed && self.kept.tuples() == 0
     }
 
     /// How old a live tuple may get; `None` for recorded input.
@@ -225,7 +236,7 @@ impl<T> Window<T> {
     }
 
     fn can_expire(&self) -> bool {
-        self.pace != Pace::Recorded && self.kept.len() > usize::from(self.closed)
+        self.pace != Pace::Recorded && self.kept.tuples() > usize::from(self.closed)
     }
 
     fn expiry(&self) -> Option<Instant> {
@@ -236,7 +247,7 @@ impl<T> Window<T> {
 
     fn stall_deadline(&self) -> Option<Instant> {
         let patience = (FIRST_STALL * (1 << self.stalls.min(8))).min(LONGEST_STALL);
-        (!self.kept.is_empty()).then(|| self.stall_from + patience.max(4 * self.latency.unwrap_or_default()))
+        (self.kept.tuples() > 0).then(|| self.stall_from + patience.max(4 * self.latency.unwrap_or_default()))
     }
 
     fn settle(&mut self, now: Instant) {
@@ -251,14 +262,12 @@ impl<T> Window<T> {
         let horizon = ahead.max(4 * self.latency.unwrap_or_default());
         self.confirmed = self.confirmed * fade(horizon) + (floor - self.floor) as f64;
         (self.moved_at, self.stall_from, self.stalls) = (now, now, 0);
-        while self.floor < floor {
-            self.forget_oldest();
-        }
+        self.raise_floor(floor);
     }
 
-    fn forget_oldest(&mut self) {
-        self.bytes -= self.kept.pop_front().map_or(0, |kept| kept.bytes);
-        self.floor += 1;
+    fn raise_floor(&mut self, floor: u64) {
+        self.kept.forget_below(floor);
+        self.floor = floor;
     }
 }
 
@@ -269,12 +278,10 @@ mod tests {
     const A: SinkId = (DeviceId(1), NodeId(1));
     const B: SinkId = (DeviceId(2), NodeId(1));
 
-    fn window(now: Instant, pace: Pace, tuples: u64) -> Window<u64> {
+    fn window(now: Instant, pace: Pace, tuples: u64) -> Window<Range<u64>> {
         let mut window = Window::new(now, 0, pace);
         window.set_sinks(now, &[A, B]);
-        for tuple in 0..tuples {
-            window.push(now, 10, tuple);
-        }
+        window.push(now, 0..tuples);
         window
     }
 
@@ -285,7 +292,8 @@ mod tests {
         window.confirm(now, A, 4, None);
         window.confirm(now, B, 1, None);
         assert!(!window.expire(now + Duration::from_secs(3600)));
-        assert_eq!(window.missing(&[0..2, 4..5]).map(|(seq, _)| seq).collect::<Vec<_>>(), [2, 3, 5]);
+        assert_eq!(window.missing(&[0..2, 4..5], u64::MAX), [2..4, 5..6]);
+        assert_eq!(window.missing(&[2..3, 5..6], 4), [1..2, 3..4]);
         assert_eq!(window.floor(), 1);
         window.set_sinks(now, &[A]);
         assert_eq!(window.floor(), 4);

@@ -8,13 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Error, Result};
+use parking_lot::Mutex;
 use smallvec::smallvec;
 
 use super::{
     Emit, Interrupter, Link, Next, Origin, Output, Service, Setup, Sink, Source, SourceInfo, Tuple, Unit,
-    payload::{Held, Payload},
+    payload::{Held, Items, Measured, Payload},
+    pile::Pile,
 };
+use crate::series::Series;
 
 /// When tuples that were batched as cheap turn out costly, the rest go back to be shared out.
 const LONGEST_BATCH: Duration = Duration::from_millis(100);
@@ -25,25 +28,34 @@ pub(crate) type BuildStage = Arc<dyn Fn(&Setup) -> Result<Box<dyn AnyStage>> + S
 pub(crate) type OpenSink = Arc<dyn Fn(&Output) -> Result<Box<dyn AnySink>> + Send + Sync>;
 pub(crate) type StartService = Arc<dyn Fn(Link) -> Box<dyn Service> + Send + Sync>;
 
-/// Hides the type of the source, unit or sink inside it.
+/// Hides the type of the unit or sink inside it.
 pub(crate) struct Erased<T>(pub T);
 
 pub(crate) trait AnySource {
-    fn next(&mut self) -> Result<Next<Payload>>;
+    /// Reads a tuple, unless there is no more.
+    fn read(&mut self) -> Result<bool>;
+    /// Adds the tuple that was read to a pile. It is a step of its own so that nobody holds the pile during a read.
+    fn put_on(&mut self, pile: &mut Pile);
     fn info(&self) -> SourceInfo;
     fn skip(&mut self, count: u64) -> Result<()>;
     fn interrupter(&self) -> Option<Interrupter>;
 }
 
-impl<S: Source> AnySource for Erased<S> {
-    fn next(&mut self) -> Result<Next<Payload>> {
-        Ok(match self.0.next()? {
-            Next::Tuple(tuple) => {
-                Payload::of(smallvec![tuple]).map_or_else(|error| Next::Failed(format!("{error:#}")), Next::Tuple)
-            }
-            Next::Failed(error) => Next::Failed(error),
-            Next::End => Next::End,
-        })
+/// A source, and the tuple that it has in hand.
+pub(crate) struct Reading<S: Source>(pub S, pub Option<Result<Measured<S::Out>>>);
+
+impl<S: Source> AnySource for Reading<S> {
+    fn read(&mut self) -> Result<bool> {
+        self.1 = match self.0.next()? {
+            Next::Tuple(tuple) => Some(Measured::new(smallvec![tuple])),
+            Next::Failed(error) => Some(Err(Error::msg(error))),
+            Next::End => None,
+        };
+        Ok(self.1.is_some())
+    }
+
+    fn put_on(&mut self, pile: &mut Pile) {
+        self.1.take().into_iter().for_each(|outcome| pile.push(outcome));
     }
 
     fn info(&self) -> SourceInfo {
@@ -59,23 +71,30 @@ impl<S: Source> AnySource for Erased<S> {
     }
 }
 
+/// Hears how each tuple went, before its outcome is added, and says whether to go on.
+pub(crate) type Overseer<'a> = &'a mut dyn FnMut(Option<&Error>) -> ControlFlow<()>;
+
 /// A stateless unit.
 pub(crate) trait AnyUnit {
-    /// Works through `inputs`, handing each outcome to `done`. It may stop early.
-    fn run(&mut self, inputs: &[(Origin, &Payload)], done: &mut dyn FnMut(Result<Payload>) -> ControlFlow<()>);
+    /// Works through `inputs`, each with its first tuple's origin, adding each outcome as it comes. It may stop early.
+    fn run(&mut self, inputs: &[(Origin, &Payload)], outcomes: &Mutex<Pile>, overseer: Overseer);
     fn finish(&mut self) -> Result<()>;
     fn interrupter(&self) -> Option<Interrupter>;
 }
 
 impl<U: Unit> AnyUnit for Erased<U> {
-    fn run(&mut self, inputs: &[(Origin, &Payload)], done: &mut dyn FnMut(Result<Payload>) -> ControlFlow<()>) {
-        let decoded: Vec<_> = inputs.iter().map(|(_, payload)| payload.items::<U::In>()).collect();
+    fn run(&mut self, inputs: &[(Origin, &Payload)], outcomes: &Mutex<Pile>, overseer: Overseer) {
+        let mut decoded = Vec::with_capacity(inputs.iter().map(|(_, payload)| payload.count()).sum());
+        for (_, payload) in inputs {
+            decoded.extend((0..payload.count()).map(|place| payload.items::<U::In>(place)));
+        }
         let committed = self.0.expect(&decoded.iter().flatten().flat_map(|items| items.iter()).collect::<Vec<_>>());
-        let deadline = (!committed && inputs.len() > 1).then(|| Instant::now() + LONGEST_BATCH);
-        for ((origin, _), items) in inputs.iter().zip(decoded) {
+        let deadline = (!committed && decoded.len() > 1).then(|| Instant::now() + LONGEST_BATCH);
+        let origins = inputs.iter().flat_map(|&(first, payload)| (0..payload.count()).map(move |at| first.plus(at)));
+        for (origin, items) in origins.zip(decoded) {
             let outcome = items.and_then(|items| {
-                let mut out = Emit::new(*origin);
-                // Every announced input is given, even after one of its envelope has failed.
+                let mut out = Emit::new(origin);
+                // Every announced input is given, even after another item of its tuple has failed.
                 let mut failure = None;
                 for item in items.iter() {
                     match self.0.process(item, &mut out) {
@@ -84,9 +103,11 @@ impl<U: Unit> AnyUnit for Erased<U> {
                         Ok(()) => {}
                     }
                 }
-                failure.map_or_else(|| Payload::of(out.items), Err)
+                failure.map_or_else(|| Measured::new(out.items), Err)
             });
-            if done(outcome).is_break() || deadline.is_some_and(|deadline| deadline < Instant::now()) {
+            let flow = overseer(outcome.as_ref().err());
+            outcomes.lock().push(outcome);
+            if flow.is_break() || deadline.is_some_and(|deadline| deadline < Instant::now()) {
                 return;
             }
         }
@@ -101,10 +122,19 @@ impl<U: Unit> AnyUnit for Erased<U> {
     }
 }
 
+/// All that stems from one source tuple, which lies at `place` in each payload. Only a join has a `right` side.
+pub(crate) struct Turn<'a> {
+    pub origin: Origin<'a>,
+    pub left: &'a [Payload],
+    pub right: &'a [Payload],
+    pub place: usize,
+    pub ended: bool,
+}
+
 /// A step that sees tuples in order: a stateful unit, or a join.
 pub(crate) trait AnyStage {
-    /// Works on all that stems from one source tuple. Only a join has a `right` side.
-    fn apply(&mut self, origin: Origin, left: &[Payload], right: &[Payload], ended: bool) -> Result<Payload>;
+    /// Adds the result to `results`, if there is no error.
+    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()>;
 
     fn finish(&mut self) -> Result<()> {
         Ok(())
@@ -116,15 +146,16 @@ pub(crate) trait AnyStage {
 }
 
 impl<U: Unit> AnyStage for Erased<U> {
-    fn apply(&mut self, origin: Origin, left: &[Payload], _: &[Payload], ended: bool) -> Result<Payload> {
-        let mut out = Emit::new(origin);
-        for payload in left {
-            payload.items::<U::In>()?.iter().try_for_each(|item| self.0.process(item, &mut out))?;
+    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()> {
+        let mut out = Emit::new(turn.origin);
+        for payload in turn.left {
+            payload.items::<U::In>(turn.place)?.iter().try_for_each(|item| self.0.process(item, &mut out))?;
         }
-        if ended {
+        if turn.ended {
             self.0.source_ended(&mut out)?;
         }
-        Payload::of(out.items)
+        results.push(Ok(Measured::new(out.items)?));
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -139,32 +170,34 @@ impl<U: Unit> AnyStage for Erased<U> {
 pub(crate) struct Join<A, B, F>(pub Arc<F>, pub PhantomData<fn(A, B)>);
 
 impl<A: Tuple, B: Tuple, C: Tuple, F: Fn(&[&A], &[&B]) -> Result<C>> AnyStage for Join<A, B, F> {
-    fn apply(&mut self, _: Origin, left: &[Payload], right: &[Payload], _: bool) -> Result<Payload> {
-        fn decode<T: Tuple>(side: &[Payload]) -> Result<Vec<Held<'_, T>>> {
-            side.iter().map(Payload::items).collect()
+    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()> {
+        fn decode<T: Tuple>(side: &[Payload], place: usize) -> Result<Vec<Held<'_, T>>> {
+            side.iter().map(|payload| payload.items(place)).collect()
         }
         fn flatten<'a, T>(side: &'a [Held<T>]) -> Vec<&'a T> {
             side.iter().flat_map(|items| items.iter()).collect()
         }
-        if left.iter().chain(right).all(Payload::is_empty) {
-            return Ok(Payload::Empty);
-        }
-        let (left, right) = (decode::<A>(left)?, decode::<B>(right)?);
-        Payload::of(smallvec![(self.0)(&flatten(&left), &flatten(&right))?])
+        let (left, right) = (decode::<A>(turn.left, turn.place)?, decode::<B>(turn.right, turn.place)?);
+        let (left, right) = (flatten(&left), flatten(&right));
+        let joined =
+            if left.is_empty() && right.is_empty() { Items::new() } else { smallvec![(self.0)(&left, &right)?] };
+        results.push(Ok(Measured::new(joined)?));
+        Ok(())
     }
 }
 
 pub(crate) trait AnySink {
-    /// The outer error is the sink's own; the inner one is that of a payload that did not decode.
-    fn write(&mut self, origin: Origin, payload: &Payload) -> Result<Result<()>>;
+    /// Writes the tuple at `place`. The outer error is the sink's own; the inner one is that of a tuple that did not
+    /// decode.
+    fn write(&mut self, origin: Origin, payload: &Payload, place: usize) -> Result<Result<()>>;
     fn failed(&mut self, origin: Origin, error: &str) -> Result<()>;
     fn flush(&mut self) -> Result<()>;
     fn finish(&mut self) -> Result<()>;
 }
 
 impl<S: Sink> AnySink for Erased<S> {
-    fn write(&mut self, origin: Origin, payload: &Payload) -> Result<Result<()>> {
-        match payload.items::<S::In>() {
+    fn write(&mut self, origin: Origin, payload: &Payload, place: usize) -> Result<Result<()>> {
+        match payload.items::<S::In>(place) {
             Ok(items) => items.iter().try_for_each(|item| self.0.write(origin, item)).map(Ok),
             Err(error) => Ok(Err(error)),
         }

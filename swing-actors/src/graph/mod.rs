@@ -5,6 +5,7 @@ pub(crate) mod erased;
 mod error;
 mod lines;
 pub(crate) mod payload;
+pub(crate) mod pile;
 mod print;
 mod service;
 mod sink;
@@ -33,7 +34,7 @@ pub use self::{
     viewer::{Label, Shown, View, Viewer},
 };
 use self::{
-    erased::Erased,
+    erased::Reading,
     source::IterSource,
     topology::{Draft, Node, Opened, Topology, Work},
 };
@@ -143,7 +144,7 @@ impl Graph {
         opened: Opened,
         open: impl Fn(&OsStr) -> Result<S> + Send + Sync + 'static,
     ) -> Stream<'_, S::Out> {
-        let work = Work::Source(opened, Arc::new(move |input| Ok(Box::new(Erased(open(input)?)))));
+        let work = Work::Source(opened, Arc::new(move |input| Ok(Box::new(Reading(open(input)?, None)))));
         Stream::new(self, self.add(name, work, Vec::new(), None))
     }
 

@@ -1,11 +1,18 @@
-//! The items of one envelope: the values themselves on their own device, MessagePack elsewhere.
+//! The items of consecutive tuples: the values themselves on their own device, MessagePack elsewhere.
 
-use std::{any::Any, io, ops::Deref, sync::Arc};
+use std::{
+    any::Any,
+    io,
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
+
+use crate::series::Series;
 
 /// The most that one tuple may take up, encoded.
 pub const MAX_TUPLE_BYTES: usize = 64 << 20;
@@ -19,81 +26,144 @@ pub trait Tuple: Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Tuple for T {}
 
+/// What stems from one source tuple.
 pub(crate) type Items<T> = SmallVec<[T; 1]>;
 
-pub(crate) trait AnyItems: Any + Send + Sync {
-    fn encode(&self, out: &mut Vec<u8>);
+/// A `Vec<Items<T>>`, of any `T`.
+pub(super) trait AnyTuples: Any + Send + Sync {
+    fn encode(&self, places: Range<usize>, out: &mut Vec<u8>);
 }
 
-impl<T: Tuple> AnyItems for Items<T> {
-    fn encode(&self, out: &mut Vec<u8>) {
-        // `Payload::of` has encoded these items once already, and a `Vec` takes any write.
-        let _ = rmp_serde::encode::write_named(out, self);
+impl<T: Tuple> AnyTuples for Vec<Items<T>> {
+    fn encode(&self, places: Range<usize>, out: &mut Vec<u8>) {
+        for items in self[places].iter().filter(|items| !items.is_empty()) {
+            // They were encoded once already, to be measured, and a `Vec` takes any write.
+            let _ = rmp_serde::encode::write_named(out, items);
+        }
     }
 }
 
-#[derive(Clone, Default)]
-pub(crate) enum Payload {
-    #[default]
-    Empty,
-    Local {
-        items: Arc<dyn AnyItems>,
-        bytes: usize,
-    },
+/// Items with their encoded size, which is 0 if there are none.
+pub(crate) struct Measured<T> {
+    pub(super) items: Items<T>,
+    pub(super) bytes: usize,
+}
+
+impl<T: Tuple> Measured<T> {
+    pub fn new(items: Items<T>) -> Result<Self> {
+        let mut counter = ByteCounter(0);
+        if !items.is_empty() {
+            rmp_serde::encode::write_named(&mut counter, &items).context("the tuple cannot be encoded")?;
+        }
+        let bytes = counter.0;
+        ensure!(bytes <= MAX_TUPLE_BYTES, "a tuple of {bytes} bytes is over the limit of {} MB", MAX_TUPLE_BYTES >> 20);
+        Ok(Self { items, bytes })
+    }
+}
+
+/// Where each tuple's encoding starts, and last where they all end.
+pub(super) type Offsets = SmallVec<[usize; 2]>;
+
+/// Tuples that were read, made or received together. The payloads that are cut from them share them.
+struct Bundle {
+    offsets: Offsets,
+    content: Content,
+}
+
+enum Content {
+    Local(Box<dyn AnyTuples>),
     Encoded(Bytes),
 }
 
+#[derive(Clone)]
+pub(crate) struct Payload {
+    /// Tuples with no items need none.
+    bundle: Option<Arc<Bundle>>,
+    places: Range<usize>,
+}
+
 impl Payload {
-    pub fn of<T: Tuple>(items: Items<T>) -> Result<Self> {
-        if items.is_empty() {
-            return Ok(Self::Empty);
-        }
-        let mut counter = ByteCounter(0);
-        rmp_serde::encode::write_named(&mut counter, &items).context("the tuple cannot be encoded")?;
-        ensure!(
-            counter.0 <= MAX_TUPLE_BYTES,
-            "a tuple of {} bytes is over the limit of {} MB",
-            counter.0,
-            MAX_TUPLE_BYTES >> 20
-        );
-        Ok(Self::Local { items: Arc::new(items), bytes: counter.0 })
+    /// So many tuples with no items.
+    pub fn empty(count: usize) -> Self {
+        Self { bundle: None, places: 0..count }
     }
 
+    pub(super) fn local(tuples: Box<dyn AnyTuples>, offsets: Offsets) -> Self {
+        Self::of(Bundle { offsets, content: Content::Local(tuples) })
+    }
+
+    /// Cuts tuples of these `lengths` from the front of `body`, if it holds them.
+    pub fn cut_from(body: &mut Bytes, lengths: &[u32]) -> Option<Self> {
+        let (mut offsets, mut end) = (Offsets::with_capacity(lengths.len() + 1), 0usize);
+        offsets.push(0);
+        for &length in lengths {
+            end = end.checked_add(length as usize)?;
+            offsets.push(end);
+        }
+        let fits = !lengths.is_empty() && end <= body.len();
+        fits.then(|| Self::of(Bundle { offsets, content: Content::Encoded(body.split_to(end)) }))
+    }
+
+    fn of(bundle: Bundle) -> Self {
+        Self { places: 0..bundle.offsets.len() - 1, bundle: Some(Arc::new(bundle)) }
+    }
+
+    /// Whether no tuple has items.
     pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Empty)
+        self.bytes() == 0
     }
 
-    /// The encoded size.
-    pub fn bytes(&self) -> usize {
-        match self {
-            Self::Empty => 0,
-            Self::Local { bytes, .. } => *bytes,
-            Self::Encoded(bytes) => bytes.len(),
-        }
+    /// Each tuple's encoded size.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        let offsets = self.bundle.as_ref().map(|bundle| &bundle.offsets[..]);
+        self.places.clone().map(move |place| offsets.map_or(0, |offsets| offsets[place + 1] - offsets[place]))
+    }
+
+    /// The encoding, if it is at hand.
+    pub fn encoded(&self) -> Option<Bytes> {
+        let Bundle { offsets, content: Content::Encoded(bytes) } = self.bundle.as_deref()? else { return None };
+        Some(bytes.slice(offsets[self.places.start]..offsets[self.places.end]))
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Empty => {}
-            Self::Local { items, .. } => items.encode(out),
-            Self::Encoded(bytes) => out.extend_from_slice(bytes),
+        match self.bundle.as_deref() {
+            Some(Bundle { content: Content::Local(tuples), .. }) => tuples.encode(self.places.clone(), out),
+            _ => out.extend_from_slice(&self.encoded().unwrap_or_default()),
         }
     }
 
-    pub fn items<T: Tuple>(&self) -> Result<Held<'_, T>> {
-        match self {
-            Self::Empty => Ok(Held::Owned(Items::new())),
-            Self::Encoded(bytes) => decode(bytes).map(Held::Owned),
-            Self::Local { items, bytes } => match (&**items as &dyn Any).downcast_ref::<Items<T>>() {
-                Some(items) => Ok(Held::Borrowed(items)),
+    /// The items of the tuple at this place.
+    pub fn items<T: Tuple>(&self, place: usize) -> Result<Held<'_, T>> {
+        let place = self.places.start + place;
+        let Some(Bundle { offsets, content }) = self.bundle.as_deref() else { return Ok(Held::Borrowed(&[])) };
+        let encoding = offsets[place]..offsets[place + 1];
+        match content {
+            _ if encoding.is_empty() => Ok(Held::Borrowed(&[])),
+            Content::Encoded(bytes) => decode(&bytes[encoding]).map(Held::Owned),
+            Content::Local(tuples) => match (&**tuples as &dyn Any).downcast_ref::<Vec<Items<T>>>() {
+                Some(tuples) => Ok(Held::Borrowed(&tuples[place])),
                 // After `Stream::cast`, the value is read as it would be on another device.
                 None => {
-                    let mut encoded = Vec::with_capacity(*bytes);
-                    items.encode(&mut encoded);
+                    let mut encoded = Vec::with_capacity(encoding.len());
+                    tuples.encode(place..place + 1, &mut encoded);
                     decode(&encoded).map(Held::Owned)
                 }
             },
         }
+    }
+}
+
+impl Series for Payload {
+    fn bytes(&self) -> usize {
+        self.bundle.as_ref().map_or(0, |bundle| bundle.offsets[self.places.end] - bundle.offsets[self.places.start])
+    }
+
+    fn count(&self) -> usize {
+        self.places.len()
+    }
+
+    fn slice(&self, places: Range<usize>) -> Self {
+        Self { bundle: self.bundle.clone(), places: self.places.start + places.start..self.places.start + places.end }
     }
 }
 
@@ -109,7 +179,7 @@ fn decode<T: Tuple>(bytes: &[u8]) -> Result<Items<T>> {
     })
 }
 
-/// A payload's items, decoded if they had to be.
+/// A tuple's items, decoded if they had to be.
 pub(crate) enum Held<'a, T> {
     Borrowed(&'a [T]),
     Owned(Items<T>),

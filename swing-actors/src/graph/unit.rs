@@ -73,6 +73,13 @@ pub struct Origin<'a> {
     pub seq: u64,
 }
 
+impl Origin<'_> {
+    /// The origin of the tuple that comes so many places later.
+    pub(crate) fn plus(self, places: usize) -> Self {
+        Self { seq: self.seq + places as u64, ..self }
+    }
+}
+
 /// Collects a unit's outputs for one source tuple.
 pub struct Emit<'a, T> {
     pub(crate) items: Items<T>,

@@ -3,5 +3,5 @@
 mod reorder;
 mod zip;
 
-pub use reorder::{Arrival, Parts, Reorder};
+pub use reorder::{Parts, Reorder};
 pub use zip::{Side, ZipStep, zip_step};

@@ -1,41 +1,28 @@
 //! The reorder buffer of one stream at one stage or sink.
 
-use std::{collections::VecDeque, ops::Range};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::delivery::MAX_WINDOW_TUPLES;
+use crate::{
+    delivery::MAX_WINDOW_TUPLES,
+    series::{Series, Shelf, gaps},
+};
 
-/// What arrived for one source tuple, in the order of its paths.
+/// What arrived for the same source tuples, in the order of their paths.
 pub type Parts<T> = SmallVec<[T; 1]>;
 
-/// What became of an envelope that was offered to the buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arrival {
-    /// It waits for its turn.
-    Kept,
-    /// The same one is waiting already.
-    Duplicate,
-    /// Its turn has passed.
-    Late,
-    /// No source's window could hold it.
-    OutOfBounds,
-}
-
-/// Gathers each tuple's envelopes, and releases the tuples in order.
+/// Gathers what comes along each path, and releases the tuples in order, once each.
 #[derive(Debug)]
 pub struct Reorder<T> {
     next: u64,
-    paths: usize,
-    /// `paths` cells for each tuple from `next` on.
-    cells: VecDeque<Option<T>>,
-    held: usize,
+    paths: Vec<Shelf<T>>,
 }
 
-impl<T> Reorder<T> {
-    /// A buffer that expects `paths` envelopes for each tuple, starting at number `first`.
+impl<T: Series> Reorder<T> {
+    /// A buffer that expects each tuple along `paths` paths, starting at number `first`.
     pub fn new(first: u64, paths: u16) -> Self {
-        Self { next: first, paths: usize::from(paths.max(1)), cells: VecDeque::new(), held: 0 }
+        Self { next: first, paths: (0..paths.max(1)).map(|_| Shelf::default()).collect() }
     }
 
     /// The number of the tuple whose turn it is.
@@ -43,72 +30,54 @@ impl<T> Reorder<T> {
         self.next
     }
 
-    /// How many envelopes are waiting.
+    /// How many tuples are waiting, on all paths.
     pub fn depth(&self) -> usize {
-        self.held
+        self.paths.iter().map(Shelf::tuples).sum()
     }
 
-    /// Offers an envelope.
-    pub fn insert(&mut self, seq: u64, path: u16, envelope: T) -> Arrival {
-        let Some(ahead) = seq.checked_sub(self.next) else {
-            return Arrival::Late;
-        };
+    /// Offers a series that starts at `seq`. It drops duplicates, and what no source's window could hold.
+    pub fn insert(&mut self, seq: u64, path: u16, series: T) {
         // A window ends with one marker beyond its last tuple.
-        if ahead > MAX_WINDOW_TUPLES as u64 || usize::from(path) >= self.paths {
-            return Arrival::OutOfBounds;
-        }
-        let start = ahead as usize * self.paths;
-        if self.cells.len() < start + self.paths {
-            self.cells.resize_with(start + self.paths, || None);
-        }
-        match &mut self.cells[start + usize::from(path)] {
-            Some(_) => Arrival::Duplicate,
-            cell => {
-                *cell = Some(envelope);
-                self.held += 1;
-                Arrival::Kept
-            }
+        if seq.saturating_sub(self.next) <= MAX_WINDOW_TUPLES as u64
+            && let Some(shelf) = self.paths.get_mut(usize::from(path))
+        {
+            shelf.fill(seq, series, self.next);
         }
     }
 
-    /// The first envelope of the tuple whose turn it is, if all of them are there.
+    /// The first path's series whose turn it is, if its first tuple has come along every path.
     pub fn peek(&self) -> Option<&T> {
-        self.is_complete(0).then(|| self.cells[0].as_ref()).flatten()
+        self.paths[0].get(self.next).filter(|_| self.paths[1..].iter().all(|path| path.get(self.next).is_some()))
     }
 
-    /// Releases the tuple whose turn it is, if all its envelopes are there.
-    pub fn pop(&mut self) -> Option<(u64, Parts<T>)> {
-        self.peek()?;
-        let parts = (0..self.paths).filter_map(|_| self.cells.pop_front().flatten()).collect();
-        self.held -= self.paths;
-        self.next += 1;
-        Some((self.next - 1, parts))
+    /// Releases up to `most` tuples whose turn it is, if they have come along every path, with the first one's number.
+    pub fn pop(&mut self, most: usize) -> Option<(u64, Parts<T>)> {
+        let first = self.next;
+        let count = self.paths.iter().try_fold(most, |most, path| Some(most.min(path.get(first)?.count())));
+        self.next += count.filter(|count| *count > 0)? as u64;
+        let release = |path: &mut Shelf<T>| {
+            path.cut(self.next);
+            path.remove(first)
+        };
+        Some((first, self.paths.iter_mut().filter_map(release).collect()))
     }
 
     /// Gives up every tuple below `floor`, which the source will not send again, and counts them.
     pub fn skip_to(&mut self, floor: u64) -> u64 {
         let skipped = floor.saturating_sub(self.next);
-        let cells = (skipped.saturating_mul(self.paths as u64)).min(self.cells.len() as u64);
-        self.held -= self.cells.drain(..cells as usize).flatten().count();
+        self.paths.iter_mut().for_each(|path| path.forget_below(floor));
         self.next += skipped;
         skipped
     }
 
-    /// The numbers that need no replay, because they are released or complete.
+    /// The numbers that need no replay, because they are released or have come along every path.
     pub fn received(&self) -> Vec<Range<u64>> {
-        let mut ranges = Vec::from([Range { start: 0, end: self.next }]);
-        for ahead in (0..self.cells.len() / self.paths).filter(|ahead| self.is_complete(*ahead)) {
-            let seq = self.next + ahead as u64;
-            match ranges.last_mut() {
-                Some(last) if last.end == seq => last.end += 1,
-                _ => ranges.push(seq..seq + 1),
-            }
-        }
-        ranges
-    }
-
-    fn is_complete(&self, ahead: usize) -> bool {
-        (ahead * self.paths..(ahead + 1) * self.paths).all(|cell| matches!(self.cells.get(cell), Some(Some(_))))
+        let ahead = self.next..u64::MAX;
+        let lacks =
+            |path: &'_ Shelf<T>| Vec::from_iter(gaps(ahead.clone(), path.touching(ahead.clone()).map(|it| it.0)));
+        let mut lacking: Vec<_> = self.paths.iter().flat_map(lacks).collect();
+        lacking.sort_unstable_by_key(|gap| gap.start);
+        gaps(0..u64::MAX, lacking).collect()
     }
 }
 
@@ -119,27 +88,31 @@ mod tests {
     #[test]
     fn waits_for_every_path_and_drops_duplicates() {
         let mut buffer = Reorder::new(0, 2);
-        assert_eq!(buffer.insert(1, 0, "1a"), Arrival::Kept);
-        assert_eq!(buffer.insert(1, 1, "1b"), Arrival::Kept);
-        assert_eq!(buffer.insert(0, 1, "0b"), Arrival::Kept);
-        assert_eq!(buffer.insert(0, 1, "again"), Arrival::Duplicate);
-        assert_eq!(buffer.pop(), None);
-        assert_eq!(buffer.received(), [0..0, 1..2]);
-        buffer.insert(0, 0, "0a");
-        assert_eq!(buffer.pop().unwrap().1[..], ["0a", "0b"]);
-        assert_eq!(buffer.pop().unwrap().0, 1);
-        assert_eq!(buffer.insert(1, 0, "late"), Arrival::Late);
-        assert_eq!(buffer.depth(), 0);
+        buffer.insert(2, 0, 102..109);
+        buffer.insert(0, 1, 200..204);
+        buffer.insert(3, 1, 903..906);
+        buffer.insert(8, 1, 208..212);
+        assert_eq!(buffer.pop(10), None);
+        assert_eq!(buffer.received(), [2..6, 8..9]);
+        buffer.insert(0, 0, 100..103);
+        let mut released = |most| buffer.pop(most).map(|(seq, parts)| (seq, parts.into_vec()));
+        assert_eq!(released(10), Some((0, vec![100..102, 200..202])));
+        assert_eq!(released(1), Some((2, vec![102..103, 202..203])));
+        assert_eq!(released(10), Some((3, vec![103..104, 203..204])));
+        assert_eq!(released(10), Some((4, vec![104..106, 904..906])));
+        assert_eq!(released(10), None);
+        buffer.insert(1, 0, 801..806);
+        assert_eq!((buffer.depth(), buffer.received()), (3 + 4, vec![0..6, 8..9]));
     }
 
     #[test]
     fn skipping_counts_what_it_gives_up() {
         let mut buffer = Reorder::new(5, 1);
-        buffer.insert(6, 0, ());
-        buffer.insert(8, 0, ());
+        buffer.insert(6, 0, 6..10);
         assert_eq!(buffer.skip_to(3), 0);
         assert_eq!(buffer.skip_to(8), 3);
-        assert_eq!(buffer.pop().unwrap().0, 8);
-        assert_eq!(buffer.insert(u64::MAX, 0, ()), Arrival::OutOfBounds);
+        assert_eq!(buffer.pop(10).unwrap().1[0], 8..10);
+        buffer.insert(u64::MAX - 1, 0, 0..1);
+        assert_eq!(buffer.depth(), 0, "no window reaches so far");
     }
 }

@@ -1,148 +1,172 @@
 //! The tuples that a router holds: those that wait, oldest first, and those in flight.
 
 use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::Ticket;
 use super::health::History;
 use crate::ids::{Key, StreamId};
+use crate::series::{Series, Shelf};
 
-/// Names a held tuple. It names nothing once that tuple is forgotten, even if its key returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Names consecutive held tuples. It no longer names one that has been forgotten, even if its key returns.
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Handle {
-    cell: u32,
-    generation: u32,
+    first: Key,
+    pub count: usize,
+    /// Which push they came with.
+    lot: u64,
 }
 
+pub(super) type Handles = SmallVec<[Handle; 1]>;
+
+impl Handle {
+    pub fn slice(self, places: Range<usize>) -> Self {
+        Self { first: self.first.plus(places.start), count: places.len(), lot: self.lot }
+    }
+}
+
+/// A series whose tuples have all fared alike. It is cut when they no longer do.
+#[derive(Clone)]
 pub(super) struct Held<T> {
     pub ticket: Ticket,
-    pub tuple: T,
+    pub series: T,
+    lot: u64,
     /// How many requests carry it now. With none, it waits.
     pub carriers: u8,
     /// It was sent before, and failed or was lost.
     pub retry: bool,
+    /// Only a lone tuple has one.
     pub history: Option<Box<History>>,
 }
 
-struct Cell<T> {
-    generation: u32,
-    held: Option<Held<T>>,
+impl<T: Series> Held<T> {
+    fn handle(&self) -> Handle {
+        Handle { first: self.ticket.key, count: self.count(), lot: self.lot }
+    }
+
+    fn place(&self) -> Place {
+        Reverse((self.ticket.born, self.ticket.key.seq, self.ticket.key))
+    }
 }
 
-type Place = (Instant, u64, Handle);
+impl<T: Series> Series for Held<T> {
+    fn bytes(&self) -> usize {
+        self.series.bytes()
+    }
+
+    fn count(&self) -> usize {
+        self.series.count()
+    }
+
+    fn slice(&self, places: Range<usize>) -> Self {
+        let ticket = Ticket { key: self.ticket.key.plus(places.start), ..self.ticket };
+        Self { ticket, series: self.series.slice(places), history: self.history.clone(), ..*self }
+    }
+}
+
+type Place = Reverse<(Instant, u64, Key)>;
 
 pub(super) struct Backlog<T> {
-    cells: Vec<Cell<T>>,
-    free: Vec<u32>,
-    by_key: FxHashMap<Key, Handle>,
+    /// By stream and path.
+    shelves: FxHashMap<(StreamId, u16), Shelf<Held<T>>>,
+    /// No series reaches across its stream's floor.
     floors: FxHashMap<StreamId, u64>,
-    /// Nearly all tuples arrive in order, and so never pay for the heap.
-    in_order: VecDeque<Place>,
-    stragglers: BinaryHeap<Reverse<Place>>,
+    queue: BinaryHeap<Place>,
     waiting: usize,
+    lots: u64,
 }
 
-impl<T> Backlog<T> {
+impl<T: Series> Backlog<T> {
     pub fn new() -> Self {
-        Self {
-            cells: Vec::new(),
-            free: Vec::new(),
-            by_key: FxHashMap::default(),
-            floors: FxHashMap::default(),
-            in_order: VecDeque::new(),
-            stragglers: BinaryHeap::new(),
-            waiting: 0,
-        }
+        Self { shelves: Default::default(), floors: Default::default(), queue: BinaryHeap::new(), waiting: 0, lots: 0 }
     }
 
     pub fn len(&self) -> usize {
-        self.by_key.len()
+        self.shelves.values().map(Shelf::tuples).sum()
     }
 
     pub fn waiting(&self) -> usize {
         self.waiting
     }
 
-    pub fn holds(&self, key: Key) -> bool {
-        !self.is_released(key) && self.by_key.contains_key(&key)
+    pub fn is_released(&self, held: &Held<T>) -> bool {
+        held.ticket.key.seq < self.floor(held.ticket.key.stream)
     }
 
-    pub fn is_released(&self, key: Key) -> bool {
-        self.floors.get(&key.stream).is_some_and(|&f| key.seq < f)
-    }
-
-    /// Adds a waiting tuple, unless it is already held or released.
-    pub fn insert(&mut self, ticket: Ticket, tuple: T) -> bool {
-        if self.is_released(ticket.key) {
-            return false;
+    /// Adds the tuples that are neither held nor released to the queue, and counts them.
+    pub fn insert(&mut self, ticket: Ticket, series: T) -> usize {
+        let (key, floor, before) = (ticket.key, self.floor(ticket.key.stream), self.waiting);
+        self.lots += 1;
+        let held = Held { ticket, series, lot: self.lots, carriers: 0, retry: false, history: None };
+        for new in self.shelves.entry((key.stream, key.path)).or_default().fill(key.seq, held, floor) {
+            self.waiting += (new.end - new.start) as usize;
+            self.queue.push(Reverse((ticket.born, new.start, Key { seq: new.start, ..key })));
         }
-        let Entry::Vacant(entry) = self.by_key.entry(ticket.key) else {
-            return false;
-        };
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.cells.push(Cell { generation: 0, held: None });
-            (self.cells.len() - 1) as u32
-        });
-        let cell = &mut self.cells[index as usize];
-        let handle = *entry.insert(Handle { cell: index, generation: cell.generation });
-        cell.held = Some(Held { ticket, tuple, carriers: 0, retry: false, history: None });
-        self.enqueue((ticket.born, ticket.key.seq, handle));
-        true
+        self.waiting - before
     }
 
-    pub fn get(&self, handle: Handle) -> Option<&Held<T>> {
-        let cell = &self.cells[handle.cell as usize];
-        cell.held.as_ref().filter(|_| cell.generation == handle.generation)
+    /// Those of a handle's tuples that are still held, with a handle for each series. The methods that take a `piece`
+    /// need one of these, or one from [`pop`](Self::pop).
+    pub fn pieces(&mut self, handle: Handle) -> Handles {
+        if self.get(handle).is_some_and(|held| held.count() == handle.count) {
+            return smallvec![handle];
+        }
+        let (first, end) = (handle.first, handle.first.plus(handle.count));
+        self.cut(first);
+        self.cut(end);
+        let shelf = self.shelves.get(&(first.stream, first.path));
+        let within = shelf.into_iter().flat_map(|shelf| shelf.touching(first.seq..end.seq));
+        within.filter(|(_, held)| held.lot == handle.lot).map(|(_, held)| held.handle()).collect()
     }
 
-    pub fn get_mut(&mut self, handle: Handle) -> Option<&mut Held<T>> {
-        let cell = &mut self.cells[handle.cell as usize];
-        cell.held.as_mut().filter(|_| cell.generation == handle.generation)
+    pub fn get(&self, piece: Handle) -> Option<&Held<T>> {
+        self.starting_at(piece.first).filter(|held| held.lot == piece.lot)
     }
 
-    /// Forgets a tuple that is not in the queue.
-    pub fn remove(&mut self, handle: Handle) -> Option<Held<T>> {
-        let cell = &mut self.cells[handle.cell as usize];
-        let held = cell.held.take_if(|_| cell.generation == handle.generation)?;
-        cell.generation = cell.generation.wrapping_add(1);
-        self.free.push(handle.cell);
-        self.by_key.remove(&held.ticket.key);
-        Some(held)
+    pub fn get_mut(&mut self, piece: Handle) -> Option<&mut Held<T>> {
+        self.shelf_of(piece.first)?.get_mut(piece.first.seq).filter(|held| held.lot == piece.lot)
     }
 
-    /// The oldest waiting tuple.
+    /// Forgets a series that is not in the queue.
+    pub fn remove(&mut self, piece: Handle) -> Option<Held<T>> {
+        self.shelf_of(piece.first)?.remove(piece.first.seq)
+    }
+
+    /// The oldest waiting series.
     pub fn front(&self) -> Option<&Held<T>> {
-        let (_, _, handle) = match self.straggler_is_first() {
-            true => self.stragglers.peek()?.0,
-            false => *self.in_order.front()?,
-        };
-        self.get(handle)
+        self.queue.peek().and_then(|Reverse((.., key))| self.starting_at(*key))
     }
 
-    /// Takes the oldest tuple out of the queue. It stays held.
-    pub fn pop(&mut self) -> Option<Handle> {
-        let (_, _, handle) = match self.straggler_is_first() {
-            true => self.stragglers.pop()?.0,
-            false => self.in_order.pop_front()?,
-        };
-        self.waiting -= 1;
-        Some(handle)
+    /// Takes up to `most` tuples of the oldest series out of the queue. They stay held.
+    pub fn pop(&mut self, most: usize) -> Option<Handle> {
+        let whole = self.front()?.handle();
+        self.queue.pop();
+        if most < whole.count {
+            self.cut(whole.first.plus(most));
+        }
+        let popped = whole.slice(0..most.min(whole.count));
+        self.waiting -= popped.count;
+        Some(popped)
     }
 
-    /// Forgets the oldest waiting tuple.
+    /// Forgets the oldest waiting series.
     pub fn take(&mut self) -> Option<Held<T>> {
-        self.pop().and_then(|handle| self.remove(handle))
+        self.pop(usize::MAX).and_then(|piece| self.remove(piece))
     }
 
-    /// Puts a held tuple back in its place in the queue.
-    pub fn requeue(&mut self, handle: Handle) {
-        match self.get(handle).map(|held| held.ticket) {
-            Some(ticket) if self.is_released(ticket.key) => drop(self.remove(handle)),
-            Some(ticket) => self.enqueue((ticket.born, ticket.key.seq, handle)),
+    /// Puts a held series back in its place in the queue.
+    pub fn requeue(&mut self, piece: Handle) {
+        match self.get(piece) {
+            Some(held) if self.is_released(held) => drop(self.remove(piece)),
+            Some(held) => {
+                self.queue.push(held.place());
+                self.waiting += piece.count;
+            }
             None => {}
         }
     }
@@ -150,9 +174,16 @@ impl<T> Backlog<T> {
     /// Forgets the stream's tuples below `floor`: at once those at the head of the queue, and
     /// the rest when they get there, are acknowledged or are swept.
     pub fn release(&mut self, stream: StreamId, floor: u64) {
-        let known = self.floors.entry(stream).or_default();
-        *known = floor.max(*known);
+        if floor <= self.floor(stream) {
+            return;
+        }
+        self.floors.insert(stream, floor);
+        let paths = self.shelves.keys().filter(|(of, _)| *of == stream).map(|&(_, path)| path);
+        for path in SmallVec::<[u16; 4]>::from_iter(paths) {
+            self.cut(Key { stream, seq: floor, path });
+        }
         self.skip_released();
+        self.shelves.retain(|_, shelf| shelf.tuples() > 0);
     }
 
     pub fn reopen(&mut self, stream: StreamId) {
@@ -160,31 +191,36 @@ impl<T> Backlog<T> {
     }
 
     pub fn skip_released(&mut self) {
-        while self.front().is_some_and(|h| self.is_released(h.ticket.key)) {
+        while self.front().is_some_and(|held| self.is_released(held)) {
             self.take();
         }
     }
 
-    /// Forgets a tuple in flight if it has been released.
+    /// Forgets those of a request's tuples that have been released.
     pub fn sweep(&mut self, handle: Handle) {
-        let released = |held: &Held<T>| held.carriers > 0 && self.is_released(held.ticket.key);
-        if self.get(handle).is_some_and(released) {
-            self.remove(handle);
+        for piece in self.pieces(handle) {
+            if self.get(piece).is_some_and(|held| held.carriers > 0 && self.is_released(held)) {
+                self.remove(piece);
+            }
         }
     }
 
-    fn enqueue(&mut self, place: Place) {
-        self.waiting += 1;
-        if self.in_order.back().is_none_or(|last| *last <= place) {
-            self.in_order.push_back(place);
-        } else if self.in_order.front().is_some_and(|first| place <= *first) {
-            self.in_order.push_front(place);
-        } else {
-            self.stragglers.push(Reverse(place));
-        }
+    fn floor(&self, stream: StreamId) -> u64 {
+        self.floors.get(&stream).copied().unwrap_or(0)
     }
 
-    fn straggler_is_first(&self) -> bool {
-        self.stragglers.peek().is_some_and(|late| self.in_order.front().is_none_or(|first| late.0 < *first))
+    fn starting_at(&self, key: Key) -> Option<&Held<T>> {
+        self.shelves.get(&(key.stream, key.path))?.get(key.seq)
+    }
+
+    fn shelf_of(&mut self, key: Key) -> Option<&mut Shelf<Held<T>>> {
+        self.shelves.get_mut(&(key.stream, key.path))
+    }
+
+    /// Makes a series start at this key. If it is cut from one that waits, it waits too.
+    fn cut(&mut self, at: Key) {
+        let rest = self.shelf_of(at).and_then(|shelf| shelf.cut(at.seq));
+        let place = rest.filter(|rest| rest.carriers == 0).map(Held::place);
+        self.queue.extend(place);
     }
 }

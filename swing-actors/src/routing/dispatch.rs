@@ -2,12 +2,11 @@
 
 use std::time::Instant;
 
-use smallvec::SmallVec;
-
-use super::backlog::Handle;
+use super::backlog::{Handle, Handles, Held};
 use super::instance::{Flight, Instance};
 use super::policy::{Choice, Duplicate};
 use super::{Action, NEVER, RequestId, Router, Seconds, duration};
+use crate::series::{Series, fitting};
 
 /// A learned time limit is this many times the longest recent service time...
 const LIMIT_FACTOR: f64 = 20.0;
@@ -17,7 +16,7 @@ const SHORTEST_LIMIT_IMPURE: Seconds = 10.0;
 /// A tuple that timed out may just be costly, so each time it gets this much longer.
 const LIMIT_GROWTH: f64 = 8.0;
 
-impl<T: Clone> Router<T> {
+impl<T: Series> Router<T> {
     /// The next thing to do. Call it until it gives `None`, after any input.
     pub fn poll(&mut self, now: Instant) -> Option<Action<T>> {
         if let Some((tuple, cause)) = self.failed.pop_front() {
@@ -26,7 +25,7 @@ impl<T: Clone> Router<T> {
         self.backlog.skip_released();
         let expiry = self.backlog.front().and_then(|held| held.ticket.drop_after);
         if expiry.is_some_and(|expiry| expiry <= now) {
-            return self.backlog.take().map(|held| Action::Dropped(held.tuple));
+            return self.backlog.take().map(|held| Action::Dropped(held.series));
         }
         self.edge.now = self.seconds(now);
         if self.saturated && self.edge.now < self.wake {
@@ -35,7 +34,7 @@ impl<T: Clone> Router<T> {
         (self.wake, self.saturated) = (NEVER, false);
         self.edge.waiting = self.backlog.waiting();
         if let Some(held) = self.backlog.front() {
-            (self.edge.live, self.edge.bytes) = (held.ticket.live, held.ticket.bytes);
+            (self.edge.live, self.edge.bytes) = (held.ticket.live, held.bytes() / held.count());
         }
         self.send_copy().or_else(|| self.send_waiting())
     }
@@ -67,7 +66,7 @@ impl<T: Clone> Router<T> {
         let fair = history.is_none() || !instances.iter().any(Instance::is_usable);
         if let Some(place) = trial.filter(|_| fair) {
             self.edge.instances[place].health.put_off_trial(now);
-            let tuples = self.backlog.pop().into_iter().collect();
+            let tuples = self.backlog.pop(1).into_iter().collect();
             return Some(self.send(place, tuples, false));
         }
         if !has_credit {
@@ -108,35 +107,40 @@ impl<T: Clone> Router<T> {
 
     /// Takes what fits one request, after passing over up to `skip` tuples. A tuple that has gone
     /// wrong before travels alone, so that it takes no others with it.
-    fn take_batch(&mut self, to: usize, skip: usize) -> SmallVec<[Handle; 1]> {
-        let mut chosen = self.backlog.pop();
-        let mut passed: SmallVec<[Handle; 8]> = SmallVec::new();
-        while passed.len() < skip && self.next_untroubled().is_some() {
-            passed.extend(std::mem::replace(&mut chosen, self.backlog.pop()));
-        }
-        let mut tuples: SmallVec<[Handle; 1]> = chosen.into_iter().collect();
-        let first = chosen.and_then(|handle| self.backlog.get(handle));
-        if let Some(mut bytes) = first.filter(|h| h.history.is_none()).map(|h| h.ticket.bytes) {
-            let (most_tuples, most_bytes) = self.edge.instances[to].batch_limit();
-            tuples.reserve(self.backlog.waiting().min(most_tuples - 1));
-            while tuples.len() < most_tuples
-                && let Some(size) = self.next_untroubled()
-                && bytes + size <= most_bytes
-            {
-                bytes += size;
-                tuples.extend(self.backlog.pop());
+    fn take_batch(&mut self, to: usize, skip: usize) -> Handles {
+        let mut passed = Vec::new();
+        while passed.len() < skip
+            && let Some(oldest) = self.backlog.pop(1)
+        {
+            if self.next_untroubled().is_none() {
+                self.backlog.requeue(oldest);
+                break;
             }
+            passed.push(oldest);
         }
-        for handle in passed.into_iter().rev() {
-            self.backlog.requeue(handle);
+        let (mut tuples, mut bytes) = self.edge.instances[to].batch_limit();
+        let mut batch = Handles::new();
+        while let Some(held) = self.next_untroubled()
+            && let count @ 1.. = fitting(&held.series, tuples, bytes)
+            && let Some(piece) = self.backlog.pop(count)
+        {
+            (tuples, bytes) = (tuples - count, bytes - self.backlog.get(piece).map_or(0, Held::bytes));
+            batch.push(piece);
         }
-        tuples
+        if batch.is_empty() {
+            batch.extend(self.backlog.pop(1));
+        }
+        passed.into_iter().for_each(|piece| self.backlog.requeue(piece));
+        batch
     }
 
-    /// The size of the oldest waiting tuple, if it may share a request.
-    fn next_untroubled(&self) -> Option<usize> {
-        let held = self.backlog.front()?;
-        (held.history.is_none() && !self.backlog.is_released(held.ticket.key)).then_some(held.ticket.bytes)
+    /// The oldest waiting series, if it may share a request.
+    fn next_untroubled(&self) -> Option<&Held<T>> {
+        self.backlog.front().filter(|held| self.is_untroubled(held))
+    }
+
+    fn is_untroubled(&self, held: &Held<T>) -> bool {
+        held.history.is_none() && !self.backlog.is_released(held)
     }
 
     fn send_copy(&mut self) -> Option<Action<T>> {
@@ -152,37 +156,32 @@ impl<T: Clone> Router<T> {
                     return None;
                 }
             };
-            let most = match is_hedge {
-                true => usize::MAX,
-                false => 1,
-            };
-            let original = &mut self.edge.instances[from].flights[flight];
-            original.doubled |= is_hedge;
-            let wanted = |handle: &Handle| {
-                self.backlog.get(*handle).is_some_and(|held| {
-                    held.carriers < u8::MAX && held.history.is_none() && !self.backlog.is_released(held.ticket.key)
-                })
-            };
-            let copied = original.tuples.iter().copied().filter(wanted).take(most);
-            let tuples: SmallVec<_> = copied.collect();
-            if !tuples.is_empty() {
-                self.strategy.duplicated(&self.edge, to, tuples.len());
-                return Some(self.send(to, tuples, true));
+            let original = &self.edge.instances[from].flights[flight].tuples;
+            let mut pieces: Handles = original.iter().flat_map(|handle| self.backlog.pieces(*handle)).collect();
+            let is_wanted = |held: &Held<T>| held.carriers < u8::MAX && self.is_untroubled(held);
+            pieces.retain(|piece| self.backlog.get(*piece).is_some_and(is_wanted));
+            self.edge.instances[from].flights[flight].doubled |= is_hedge || pieces.is_empty();
+            let Some(first) = pieces.first() else { continue };
+            if !is_hedge {
+                pieces = self.backlog.pieces(first.slice(0..1));
             }
-            original.doubled = true;
+            self.strategy.duplicated(&self.edge, to, count(&pieces));
+            return Some(self.send(to, pieces, true));
         }
     }
 
-    fn send(&mut self, to: usize, handles: SmallVec<[Handle; 1]>, is_copy: bool) -> Action<T> {
-        let mut tuples = Vec::with_capacity(handles.len());
+    fn send(&mut self, to: usize, pieces: Handles, is_copy: bool) -> Action<T> {
+        let (mut tuples, count) = (Vec::with_capacity(pieces.len()), count(&pieces));
         let (mut bytes, mut retries, mut timeouts) = (0, 0, 0);
-        for &handle in &handles {
-            if let Some(held) = self.backlog.get_mut(handle) {
+        for &piece in &pieces {
+            if let Some(held) = self.backlog.get_mut(piece) {
                 held.carriers += 1;
-                bytes += held.ticket.bytes;
-                retries += u32::from(!is_copy && std::mem::take(&mut held.retry));
+                bytes += held.bytes();
+                if !is_copy && std::mem::take(&mut held.retry) {
+                    retries += piece.count as u32;
+                }
                 timeouts = timeouts.max(held.history.as_ref().map_or(0, |h| h.timeouts));
-                tuples.push(held.tuple.clone());
+                tuples.push(held.series.clone());
             }
         }
         let learned = self.learned_limit(timeouts).map(duration);
@@ -192,8 +191,8 @@ impl<T: Clone> Router<T> {
 
         let instance = &mut self.edge.instances[to];
         match is_copy {
-            true => instance.copies += tuples.len() as u64,
-            false => instance.recent += tuples.len() as f64,
+            true => instance.copies += count as u64,
+            false => instance.recent += count as f64,
         }
         instance.last_sent = self.edge.now;
         instance.requests += 1;
@@ -203,8 +202,8 @@ impl<T: Clone> Router<T> {
             sent: self.edge.now,
             not_before: 0.0,
             bytes,
-            count: tuples.len(),
-            tuples: handles,
+            count,
+            tuples: pieces,
             has_time_limit: time_limit.is_some(),
             doubled: is_copy,
             due: NEVER,
@@ -213,4 +212,8 @@ impl<T: Clone> Router<T> {
         self.requests.insert(request, instance.id);
         Action::Send { request, to: instance.id, tuples, time_limit, retries }
     }
+}
+
+fn count(handles: &[Handle]) -> usize {
+    handles.iter().map(|handle| handle.count).sum()
 }

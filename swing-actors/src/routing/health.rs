@@ -65,7 +65,7 @@ impl Health {
 }
 
 /// Where a tuple has gone wrong.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct History {
     /// Each device, with how often it failed or timed out there.
     pub devices: Vec<(DeviceId, usize)>,

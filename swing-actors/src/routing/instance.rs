@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use smallvec::SmallVec;
-
-use super::backlog::Handle;
+use super::backlog::Handles;
 use super::estimate::{Estimate, Sample, Scatter, blend};
 use super::health::Health;
 use super::policy::Notes;
@@ -48,7 +46,7 @@ pub(super) struct Flight {
     pub bytes: usize,
     /// How many tuples were sent. `tuples` is emptied if they are given to others.
     pub count: usize,
-    pub tuples: SmallVec<[Handle; 1]>,
+    pub tuples: Handles,
     pub has_time_limit: bool,
     /// It is a copy or has been copied.
     pub doubled: bool,

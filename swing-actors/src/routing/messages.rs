@@ -43,13 +43,11 @@ impl Default for Downstream {
     }
 }
 
-/// All that a router knows of a tuple.
+/// What a router needs to know of a series, besides its size.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
-    /// Its identity.
+    /// The identity of its first tuple.
     pub key: Key,
-    /// Its size on the wire.
-    pub bytes: usize,
     /// The source's stamp, on this device's clock. Older tuples go first.
     pub born: Instant,
     /// It is dropped if it is still waiting then.
@@ -80,14 +78,14 @@ pub enum Action<T> {
         request: RequestId,
         /// The downstream device.
         to: DeviceId,
-        /// One costly tuple or several cheap ones.
+        /// One costly tuple, or series of cheap ones.
         tuples: Vec<T>,
         /// The time allowed for each tuple, which the receiver enforces.
         time_limit: Option<Duration>,
         /// How many of the tuples were sent before, and failed or were lost.
         retries: u32,
     },
-    /// A live tuple waited too long.
+    /// Live tuples waited too long.
     Dropped(T),
     /// A tuple failed three times; this was the last cause.
     Failed(T, String),
@@ -100,8 +98,6 @@ pub struct Ack {
     pub queued: Duration,
     /// How long the whole request took to process.
     pub busy: Duration,
-    /// Tuples, from any upstream, that still wait for the device's slots.
-    pub backlog: u32,
     /// The tuples that were not completed, by their place in the request.
     pub setbacks: Vec<(u32, Setback)>,
 }

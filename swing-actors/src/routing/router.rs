@@ -12,7 +12,8 @@ use super::estimate::{Scatter, blend};
 use super::instance::Instance;
 use super::policy::{Edge, Notes, Strategy};
 use super::{Downstream, DownstreamStats, NEVER, Policy, RequestId, RouterConfig, Seconds, Ticket, duration};
-use crate::ids::{DeviceId, Key, StreamId};
+use crate::ids::{DeviceId, StreamId};
+use crate::series::Series;
 
 /// Each report keeps this much of the longest service time, which so halves in about a minute.
 const LONGEST_KEPT: f64 = 0.99;
@@ -39,7 +40,7 @@ pub struct Router<T> {
     last_report: Seconds,
 }
 
-impl<T: Clone> Router<T> {
+impl<T: Series> Router<T> {
     /// A router with no downstreams yet.
     pub fn new(config: RouterConfig, now: Instant) -> Self {
         Self {
@@ -124,9 +125,11 @@ impl<T: Clone> Router<T> {
         }
     }
 
-    /// Takes a tuple, unless its key is already held or released. Older tuples go first.
-    pub fn push(&mut self, _now: Instant, ticket: Ticket, tuple: T) {
-        self.arrivals += u64::from(self.backlog.insert(ticket, tuple));
+    /// Takes those of a series' tuples that are neither held nor released, and counts them. Older tuples go first.
+    pub fn push(&mut self, ticket: Ticket, series: T) -> usize {
+        let taken = self.backlog.insert(ticket, series);
+        self.arrivals += taken as u64;
+        taken
     }
 
     /// When [`poll`](Self::poll) may have more to do though nothing else has happened.
@@ -170,20 +173,15 @@ impl<T: Clone> Router<T> {
         self.backlog.reopen(stream);
     }
 
-    /// Whether this tuple is waiting or unacknowledged.
-    pub fn holds(&self, key: Key) -> bool {
-        self.backlog.holds(key)
-    }
-
     /// Gives up the waiting tuples, oldest first.
     pub fn take_waiting(&mut self) -> Vec<T> {
-        let mut tuples = Vec::with_capacity(self.backlog.waiting());
+        let mut waiting = Vec::new();
         while let Some(held) = self.backlog.take() {
-            if !self.backlog.is_released(held.ticket.key) {
-                tuples.push(held.tuple);
+            if !self.backlog.is_released(&held) {
+                waiting.push(held.series);
             }
         }
-        tuples
+        waiting
     }
 
     /// How many tuples wait to be sent.

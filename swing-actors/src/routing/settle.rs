@@ -6,8 +6,9 @@ use super::backlog::Handle;
 use super::estimate::Sample;
 use super::instance::Flight;
 use super::{Ack, RequestId, Router, Setback};
+use crate::series::Series;
 
-impl<T: Clone> Router<T> {
+impl<T: Series> Router<T> {
     /// Takes the response to a request. Late and unknown ACKs are ignored.
     pub fn ack(&mut self, now: Instant, request: RequestId, ack: Ack) {
         let Some((place, flight)) = self.land(now, request) else {
@@ -48,12 +49,18 @@ impl<T: Clone> Router<T> {
         instance.vacate(now);
         instance.replan(self.strategy.depth());
 
-        let mut setbacks = setbacks.into_iter().peekable();
-        for (index, &handle) in flight.tuples.iter().enumerate() {
-            match setbacks.next_if(|(at, _)| *at as usize == index) {
-                Some((_, setback)) => self.set_back(place, handle, setback),
-                None => self.complete(place, handle),
+        let mut setbacks = setbacks.into_iter().map(|(index, setback)| (index as usize, setback)).peekable();
+        let mut start = 0;
+        for handle in flight.tuples {
+            let mut settled = 0;
+            while let Some((index, setback)) = setbacks.next_if(|(index, _)| *index < start + handle.count) {
+                let at = index - start;
+                self.complete(place, handle.slice(settled..at));
+                self.set_back(place, handle.slice(at..at + 1), setback);
+                settled = at + 1;
             }
+            self.complete(place, handle.slice(settled..handle.count));
+            start += handle.count;
         }
     }
 
@@ -102,7 +109,9 @@ impl<T: Clone> Router<T> {
             let behind = instance.flights.iter_mut().filter(|_| instance.is_stuck);
             let behind: Vec<_> = behind.flat_map(|f| std::mem::take(&mut f.tuples)).collect();
             behind.into_iter().for_each(|handle| self.take_back(handle, true));
-            handles.into_iter().for_each(|handle| self.set_back(place, handle, Setback::TimedOut));
+            let tuples =
+                handles.into_iter().flat_map(|handle| (0..handle.count).map(move |at| handle.slice(at..at + 1)));
+            tuples.for_each(|tuple| self.set_back(place, tuple, Setback::TimedOut));
         }
     }
 
@@ -115,17 +124,17 @@ impl<T: Clone> Router<T> {
     }
 
     fn complete(&mut self, place: usize, handle: Handle) {
-        let Some(held) = self.backlog.remove(handle) else {
-            return;
-        };
-        self.edge.instances[place].done += 1;
-        for (device, _) in held.history.iter().flat_map(|history| &history.devices) {
-            if let Some(&other) = self.places.get(device).filter(|&&other| other != place) {
-                self.edge.instances[other].health.strike(self.edge.now);
+        for held in self.backlog.pieces(handle).into_iter().filter_map(|piece| self.backlog.remove(piece)) {
+            self.edge.instances[place].done += held.count() as u64;
+            for (device, _) in held.history.iter().flat_map(|history| &history.devices) {
+                if let Some(&other) = self.places.get(device).filter(|&&other| other != place) {
+                    self.edge.instances[other].health.strike(self.edge.now);
+                }
             }
         }
     }
 
+    /// `handle` names one tuple.
     fn set_back(&mut self, place: usize, handle: Handle, setback: Setback) {
         let instance = &mut self.edge.instances[place];
         let cause = match (setback, self.config.unit_timeout) {
@@ -136,7 +145,7 @@ impl<T: Clone> Router<T> {
             }
             (Setback::TimedOut, None) => None,
         };
-        let Some(held) = self.backlog.get_mut(handle) else {
+        let Some(held) = self.backlog.pieces(handle).pop().and_then(|piece| self.backlog.get_mut(piece)) else {
             // Another instance has completed it.
             return instance.health.strike(self.edge.now);
         };
@@ -148,20 +157,21 @@ impl<T: Clone> Router<T> {
         if held.carriers == 1 && history.is_hopeless(&self.edge.instances) {
             let cause = std::mem::take(&mut history.cause);
             let released = self.backlog.remove(handle);
-            let held = released.filter(|held| !self.backlog.is_released(held.ticket.key));
-            self.failed.extend(held.map(|held| (held.tuple, cause)));
+            let held = released.filter(|held| !self.backlog.is_released(held));
+            self.failed.extend(held.map(|held| (held.series, cause)));
         } else {
             self.take_back(handle, true);
         }
     }
 
-    /// One request no longer carries the tuple. If none does, it waits again.
+    /// One request no longer carries these tuples. Those that none does wait again.
     fn take_back(&mut self, handle: Handle, is_retry: bool) {
-        if let Some(held) = self.backlog.get_mut(handle) {
+        for piece in self.backlog.pieces(handle) {
+            let Some(held) = self.backlog.get_mut(piece) else { continue };
             held.carriers -= 1;
             held.retry |= is_retry;
             if held.carriers == 0 {
-                self.backlog.requeue(handle);
+                self.backlog.requeue(piece);
             }
         }
     }

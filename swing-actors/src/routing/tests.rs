@@ -1,6 +1,7 @@
 //! The router's promises, checked under every policy against scripted workers.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::*;
@@ -22,7 +23,7 @@ struct Sent {
 
 /// One router and some one-slot workers, on a clock that jumps to the next event.
 struct Bench {
-    router: Router<u64>,
+    router: Router<Range<u64>>,
     now: Instant,
     script: Script,
     free: BTreeMap<u64, Instant>,
@@ -54,16 +55,16 @@ impl Bench {
     }
 
     fn ticket(&self, seq: u64) -> Ticket {
-        Ticket { key: key(seq), bytes: 100, born: self.now, drop_after: None, live: false }
+        Ticket { key: key(seq), born: self.now, drop_after: None, live: false }
     }
 
-    fn push(&mut self, seqs: std::ops::Range<u64>) {
-        seqs.for_each(|seq| self.router.push(self.now, self.ticket(seq), seq));
+    fn push(&mut self, seqs: Range<u64>) -> usize {
+        self.router.push(self.ticket(seqs.start), seqs)
     }
 
-    fn push_live(&mut self, seqs: std::ops::Range<u64>, gap: Duration) {
+    fn push_live(&mut self, seqs: Range<u64>, gap: Duration) {
         for seq in seqs {
-            self.router.push(self.now, Ticket { live: true, ..self.ticket(seq) }, seq);
+            self.router.push(Ticket { live: true, ..self.ticket(seq) }, seq..seq + 1);
             self.run_for(gap);
         }
     }
@@ -72,10 +73,11 @@ impl Bench {
         while let Some(action) = self.router.poll(self.now) {
             match action {
                 Action::Send { request, to, tuples, time_limit, retries } => {
+                    let tuples = tuples.into_iter().flatten().collect();
                     self.serve(Sent { request, to: to.0, tuples, time_limit, retries })
                 }
-                Action::Dropped(tuple) => self.dropped.push(tuple),
-                Action::Failed(tuple, cause) => self.failed.push((tuple, cause)),
+                Action::Dropped(tuples) => self.dropped.extend(tuples),
+                Action::Failed(tuple, cause) => self.failed.extend(tuple.map(|tuple| (tuple, cause.clone()))),
             }
         }
     }
@@ -190,6 +192,19 @@ fn cheap_tuples_share_bounded_requests() {
 }
 
 #[test]
+fn a_bad_tuple_in_a_series_fails_alone() {
+    for config in each_policy() {
+        let mut bench = Bench::new(config, 2, |_, tuple| if tuple % 997 == 500 { broken() } else { (MS / 5000, None) });
+        bench.push(0..20_000);
+        bench.finish();
+        let (bad, good): (Vec<_>, Vec<_>) = (0..20_000).partition(|tuple| tuple % 997 == 500);
+        bench.failed.sort();
+        assert_eq!(Vec::from_iter(bench.failed.iter().map(|(tuple, _)| *tuple)), bad, "{config:?}");
+        assert_eq!(bench.completed, good, "{config:?}");
+    }
+}
+
+#[test]
 fn workers_that_fail_fast_are_set_aside_and_fail_no_tuple() {
     for config in each_policy().chain([pure()]) {
         let mut bench = Bench::new(config, 5, |device, _| if device < 4 { broken() } else { steady(0, 0) });
@@ -298,24 +313,20 @@ fn a_unit_that_hangs_on_its_first_tuple_is_passed_over() {
 #[test]
 fn older_tuples_go_first_and_released_ones_not_at_all() {
     let mut bench = Bench::new(RouterConfig::default(), 0, steady);
-    for seq in [4, 9, 1, 6, 0, 5] {
-        bench.push(seq..seq + 1);
+    for seqs in [4..5, 9..10, 1..3, 6..7, 0..1] {
+        bench.push(seqs);
     }
     bench.router.release(STREAM, 2);
-    bench.push(1..2);
-    assert!(!bench.router.holds(key(1)) && bench.router.holds(key(4)));
-    assert_eq!(bench.router.waiting(), 4);
-    assert_eq!(bench.router.take_waiting(), [4, 5, 6, 9]);
+    assert_eq!(bench.push(0..8), 3, "only 3, 5 and 7 are neither released nor held");
+    assert_eq!(bench.router.waiting(), 7);
+    assert_eq!(Vec::from_iter(bench.router.take_waiting().into_iter().flatten()), [2, 3, 4, 5, 6, 7, 9]);
     assert!(bench.router.is_idle());
 }
 
 #[test]
 fn a_live_tuple_is_dropped_only_while_it_waits() {
     let mut bench = Bench::new(RouterConfig::default(), 1, steady);
-    for seq in 0..3 {
-        let ticket = Ticket { live: true, drop_after: Some(bench.now + 20 * MS), ..bench.ticket(seq) };
-        bench.router.push(bench.now, ticket, seq);
-    }
+    bench.router.push(Ticket { live: true, drop_after: Some(bench.now + 20 * MS), ..bench.ticket(0) }, 0..3);
     bench.finish();
     assert_eq!((bench.completed, bench.dropped), (vec![0], vec![1, 2]));
 }

@@ -23,17 +23,19 @@ fn a_tuple_that_panics_three_times_is_reported_in_its_place() {
     let (sink, counted) = (collector.clone(), tries.clone());
     let outcome = Swarm::new(move |graph, _| {
         let counted = counted.clone();
-        let picky = graph.iter("n", || 0..50u64).map("picky", move |n| {
-            assert!(*n != 7 || counted.fetch_add(1, SeqCst) == u32::MAX, "seven");
+        let picky = graph.iter("n", || 0..200u64).map("picky", move |n| {
+            // It comes late, since a failure counts only on a device that is known to complete others.
+            jitter(*n);
+            assert!(*n != 170 || counted.fetch_add(1, SeqCst) == u32::MAX, "unlucky");
             Ok(*n)
         });
         picky.map("after", |n| Ok(*n)).sink("sink", sink.opener());
     })
     .run_on_three();
     let all = collector.all();
-    assert!(all.iter().map(|collected| collected.seq).eq(0..50));
-    assert_eq!(all[7].result, Err("panicked: seven".into()));
-    assert_eq!((outcome.report.delivered, outcome.report.failed, tries.load(SeqCst)), (49, 1, 3));
+    assert!(all.iter().map(|collected| collected.seq).eq(0..200));
+    assert_eq!(all[170].result, Err("panicked: unlucky".into()));
+    assert_eq!((outcome.report.delivered, outcome.report.failed, tries.load(SeqCst)), (199, 1, 3));
 }
 
 #[test]

@@ -12,7 +12,7 @@ struct Echo;
 
 impl Protocol for Echo {
     type Request = ();
-    type Response = Bytes;
+    type Response = ();
     type Notice = ();
 }
 
@@ -27,7 +27,7 @@ pub async fn echo() -> Outcome<()> {
     println!("{} {}", net.addresses()[0], code.reveal());
     while let Some(event) = events.recv().await {
         if let Event::Request { body, responder, .. } = event {
-            responder.respond(body);
+            responder.respond((), body);
         }
     }
     Ok(())

@@ -14,9 +14,9 @@ async fn far_more_requests_than_streams_are_all_answered() {
     for _ in 0..sent.len() {
         let (n, received, responder) = worker.request().await;
         assert_eq!(received, body(n));
-        responder.respond(n + 1);
+        responder.respond(n + 1, received);
     }
-    assert_eq!(join_all(sent).await, (1..=2000).map(Ok).collect::<Vec<_>>());
+    assert!(join_all(sent).await.into_iter().eq((0..2000).map(|n| Ok((n + 1, body(n))))));
     assert!(master.net.traffic().sent > 13_000_000);
 }
 
@@ -30,8 +30,8 @@ async fn the_largest_tuple_passes_and_a_larger_one_leaves_the_link_alive() {
     let response = master.net.request(worker.id(), 0, too_large.slice(1..));
     let (_, body, responder) = worker.request().await;
     assert!(body == too_large[1..]);
-    responder.respond(1);
-    assert_eq!(response.await, Ok(1));
+    responder.respond(1, Bytes::new());
+    assert_eq!(response.await, Ok((1, Bytes::new())));
 }
 
 #[tokio::test]
@@ -83,11 +83,11 @@ async fn notices_arrive_in_order() {
 async fn last_words_that_were_flushed_come_before_down() {
     let (mut master, mut worker) = pair().await;
     let response = master.net.request(worker.id(), 0, Bytes::new());
-    worker.request().await.2.respond(1);
+    worker.request().await.2.respond(1, Bytes::new());
     worker.net.notify(master.id(), 2);
     worker.net.flush().await;
     assert!(worker.net.round_trip(master.id()).is_some());
     drop(worker);
-    assert_eq!((response.await, master.notice().await), (Ok(1), 2));
+    assert_eq!((response.await, master.notice().await), (Ok((1, Bytes::new())), 2));
     master.down().await;
 }

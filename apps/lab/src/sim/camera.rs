@@ -20,13 +20,13 @@ const SINK: SinkId = (DeviceId(0), NodeId(0));
 
 pub struct Camera {
     pub host: usize,
-    pub bytes: usize,
     pub window: Window<Frame>,
-    pub reorder: Reorder<(Frame, Time)>,
+    pub reorder: Reorder<Frame>,
     pub alarm: Alarm,
     pub deliveries: Vec<Delivery>,
 
     index: usize,
+    bytes: usize,
     input: Input,
     fps: f64,
     first_at: Time,
@@ -76,17 +76,17 @@ impl Camera {
             Input::NoDrops if unconfirmed >= MAX_WINDOW_TUPLES => return None,
             _ => self.next_stamp().filter(|&stamp| instant(stamp) <= instant(now))?,
         };
-        let seq = self.window.next_seq();
-        let frame = Frame { camera: self.index, seq, born, worked: 0.0, worker: self.host, dropped: false };
-        self.window.push(instant(born), self.bytes, frame);
+        let (camera, seq, bytes) = (self.index, self.window.next_seq(), self.bytes);
+        let frame = Frame { camera, seq, bytes, born, arrived: born, worked: 0.0, worker: self.host, dropped: false };
+        self.window.push(instant(born), frame);
         Some(frame)
     }
 
     /// Releases the results whose turn has come, and gives up those that are too old.
     pub fn settle(&mut self, now: Time, instant: Instant) {
         loop {
-            while let Some((_, parts)) = self.reorder.pop() {
-                parts.into_iter().for_each(|(frame, arrived)| self.release(frame, arrived, now));
+            while let Some((_, parts)) = self.reorder.pop(1) {
+                parts.into_iter().for_each(|frame| self.release(frame, now));
             }
             let latency = Duration::try_from_secs_f64(median(self.latencies.iter().copied())).ok();
             self.window.confirm(instant, SINK, self.reorder.next_seq(), latency);
@@ -101,12 +101,13 @@ impl Camera {
         now >= self.stops_at && self.next_stamp().is_none() && self.window.floor() == self.window.next_seq()
     }
 
-    fn release(&mut self, frame: Frame, arrived: Time, released: Time) {
+    fn release(&mut self, frame: Frame, released: Time) {
         if frame.dropped {
             return;
         }
         self.latencies.truncate(LATENCY_SAMPLES - 1);
         self.latencies.push_front(frame.worked);
-        self.deliveries.push(Delivery { seq: frame.seq, born: frame.born, arrived, released, worker: frame.worker });
+        let Frame { seq, born, arrived, worker, .. } = frame;
+        self.deliveries.push(Delivery { seq, born, arrived, released, worker });
     }
 }

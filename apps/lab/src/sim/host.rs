@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use swing_actors::routing::{Downstream, RequestId};
+use swing_actors::series::Series;
 
 use super::scenario::Device;
 
@@ -14,12 +15,22 @@ pub type Time = f64;
 pub struct Frame {
     pub camera: usize,
     pub seq: u64,
+    /// Its size on the edge that it is on.
+    pub bytes: usize,
     pub born: Time,
+    /// When it reached the sink.
+    pub arrived: Time,
     /// Its time on links and in units, which leaves out queues.
     pub worked: f64,
     /// The last device to work on it.
     pub worker: usize,
     pub dropped: bool,
+}
+
+impl Series for Frame {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 /// A request, on a link, in a queue or in a slot.

@@ -134,7 +134,7 @@ impl<'a> World<'a> {
             }
             Event::Vacancy(host) => self.fill_slots(host),
             Event::Result(frame) => {
-                self.cameras[frame.camera].reorder.insert(frame.seq, 0, (frame, now));
+                self.cameras[frame.camera].reorder.insert(frame.seq, 0, Frame { arrived: now, ..frame });
                 self.run_camera(frame.camera);
             }
             Event::Report => {
@@ -215,27 +215,20 @@ impl<'a> World<'a> {
     fn replay(&mut self, index: usize) {
         let camera = &self.cameras[index];
         let (edge, received) = ((camera.host, 0), camera.reorder.received());
-        let missing: Vec<_> = camera.window.missing(&received).map(|(_, frame)| *frame).collect();
-        missing.into_iter().for_each(|frame| self.offer(edge, frame));
+        camera.window.missing(&received, u64::MAX).into_iter().for_each(|frame| self.offer(edge, frame));
         self.run_router(edge);
-    }
-
-    fn bytes_into(&self, stage: usize, frame: &Frame) -> usize {
-        stage.checked_sub(1).map_or(self.cameras[frame.camera].bytes, |before| self.chain[before].bytes_out)
     }
 
     /// Gives a tuple to an edge's router, or to the oracle.
     fn offer(&mut self, edge @ (from, stage): Edge, frame: Frame) {
-        let bytes = self.bytes_into(stage, &frame);
         if let Some(oracle) = &mut self.oracle {
-            if let Some(to) = oracle.place(self.agenda.now(), &self.hosts, from, bytes, self.chain[stage].share) {
+            if let Some(to) = oracle.place(self.agenda.now(), &self.hosts, from, frame.bytes, self.chain[stage].share) {
                 self.send(edge, None, to, vec![frame], None);
             }
         } else if let Some((router, _)) = self.routers.get_mut(&edge) {
             let born = self.agenda.instant_at(frame.born);
             let ticket = Ticket {
                 key: Key { stream: StreamId(frame.camera as u64), seq: frame.seq, path: 0 },
-                bytes,
                 born,
                 drop_after: self.cameras[frame.camera].window.span().map(|span| {
                     self.agenda.instant_at(frame.born + frame.worked)
@@ -243,7 +236,7 @@ impl<'a> World<'a> {
                 }),
                 live: self.input != Input::Recorded,
             };
-            router.push(self.agenda.instant(), ticket, frame);
+            router.push(ticket, frame);
         }
     }
 
@@ -257,7 +250,7 @@ impl<'a> World<'a> {
                     self.send(edge, Some(request), to.0 as usize, tuples, time_limit);
                 }
                 Some(Action::Dropped(frame) | Action::Failed(frame, _)) => {
-                    self.send_home(edge.0, Frame { dropped: true, ..frame });
+                    self.send_home(edge.0, Frame { dropped: true, bytes: 0, ..frame });
                 }
                 None => return alarm.set(&mut self.agenda, router.next_wake(), Event::Router(edge)),
             }
@@ -277,7 +270,7 @@ impl<'a> World<'a> {
 
     fn send(&mut self, edge: Edge, id: Option<RequestId>, to: usize, mut frames: Vec<Frame>, limit: Option<Duration>) {
         let (from, stage) = edge;
-        let bytes = frames.iter().map(|frame| self.bytes_into(stage, frame)).sum();
+        let bytes = frames.iter().map(|frame| frame.bytes).sum();
         if from != to {
             let transit = self.hosts[from].transit(&self.hosts[to], bytes);
             frames.iter_mut().for_each(|frame| frame.worked += transit);
@@ -289,8 +282,7 @@ impl<'a> World<'a> {
     }
 
     fn send_home(&mut self, from: usize, frame: Frame) {
-        let bytes = if frame.dropped { 0 } else { self.bytes_into(self.chain.len(), &frame) };
-        let arrives = self.transmit(from, self.cameras[frame.camera].host, bytes);
+        let arrives = self.transmit(from, self.cameras[frame.camera].host, frame.bytes);
         self.agenda.plan(arrives, Event::Result(frame));
     }
 
@@ -339,6 +331,7 @@ impl<'a> World<'a> {
         }
         let next = (host, job.stage + 1);
         for (index, &frame) in (0..).zip(&job.frames) {
+            let frame = Frame { bytes: self.chain[job.stage].bytes_out, ..frame };
             match next.1 < self.chain.len() {
                 _ if setbacks.iter().any(|setback| setback.0 == index) => {}
                 true => self.offer(next, frame),
@@ -350,7 +343,6 @@ impl<'a> World<'a> {
             let ack = Ack {
                 queued: Duration::from_secs_f64(job.started - job.arrived),
                 busy: Duration::from_secs_f64(self.agenda.now() - job.started),
-                backlog: self.hosts[host].queue.iter().map(|job| job.frames.len() as u32).sum(),
                 setbacks,
             };
             let arrives = self.transmit(host, upstream, 0);
