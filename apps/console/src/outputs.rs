@@ -14,7 +14,7 @@ use swing_actors::Usage;
 const RESULT_EXTENSIONS: [&str; 4] = ["jsonl", "json", "srt", "vtt"];
 
 /// The path in `FILE` or `NAME=FILE`. Only the graph knows which is meant, so this gives both.
-fn readings(argument: &OsStr) -> impl Iterator<Item = &Path> {
+fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
     let value = argument.to_str().and_then(|text| text.split_once('=')).map(|(_, value)| Path::new(value));
     [Path::new(argument)].into_iter().chain(value)
 }
@@ -22,16 +22,16 @@ fn readings(argument: &OsStr) -> impl Iterator<Item = &Path> {
 /// Refuses to write to an input, by whatever name or link, or to one file twice.
 pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
     for (index, argument) in outputs.iter().enumerate() {
-        for output in readings(argument).filter(|path| *path != "-" && (path.is_file() || !path.exists())) {
-            let inputs = inputs.iter().flat_map(|input| readings(input));
-            if output.exists() && inputs.into_iter().any(|input| is_read_through(output, input)) {
+        for output in possible_paths(argument).filter(|path| *path != "-" && (path.is_file() || !path.exists())) {
+            let mut inputs = inputs.iter().flat_map(|input| possible_paths(input));
+            if output.exists() && inputs.any(|input| is_read_through(output, input)) {
                 bail!(Usage(format!(
                     "{} is an input, and would be overwritten: name another output",
                     output.display()
                 )));
             }
-            let mut earlier = outputs[..index].iter().flat_map(|other| readings(other));
-            if earlier.any(|other| other == output || is_same_file(other, output)) {
+            let mut earlier = outputs[..index].iter().flat_map(|other| possible_paths(other));
+            if earlier.any(|other| is_same_file(other, output) || has_same_place(other, output)) {
                 bail!(Usage(format!("{} would be written twice: give each output its own file", output.display())));
             }
         }
@@ -48,6 +48,12 @@ fn is_read_through(output: &Path, input: &Path) -> bool {
     !holds_results && resolved.ancestors().any(|folder| is_same_file(folder, input))
 }
 
+/// Whether two files that may not exist yet have one name in one folder.
+fn has_same_place(one: &Path, other: &Path) -> bool {
+    let folder = |path: &Path| Path::new(".").join(path.parent().unwrap_or(path));
+    one == other || (one.file_name() == other.file_name() && is_same_file(&folder(one), &folder(other)))
+}
+
 fn is_same_file(one: &Path, other: &Path) -> bool {
     #[cfg(unix)]
     let identity = |path| {
@@ -62,7 +68,7 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 /// Ends a line that a killed run left unfinished, so that it cannot spoil the next result.
 pub(crate) fn end_torn_lines(outputs: &[OsString]) -> Result<()> {
     let is_json_lines = |path: &&Path| has_extension(path, "jsonl") && path.is_file();
-    for path in outputs.iter().flat_map(|output| readings(output)).filter(is_json_lines) {
+    for path in outputs.iter().flat_map(|output| possible_paths(output)).filter(is_json_lines) {
         let mend = || {
             let mut file = OpenOptions::new().read(true).append(true).open(path)?;
             let mut last = [b'\n'];
@@ -79,7 +85,7 @@ pub(crate) fn end_torn_lines(outputs: &[OsString]) -> Result<()> {
 /// The file that `--resume` is to go on with.
 pub(crate) fn resumable(outputs: &[OsString]) -> Result<&Path> {
     if let [output] = outputs
-        && let Some(path) = readings(output).find(|path| path.exists()).or(readings(output).next())
+        && let Some(path) = possible_paths(output).find(|path| path.exists()).or(possible_paths(output).next())
         && has_extension(path, "jsonl")
     {
         return Ok(path);
@@ -89,4 +95,18 @@ pub(crate) fn resumable(outputs: &[OsString]) -> Result<&Path> {
 
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_file_is_not_written_twice_under_two_spellings() {
+        let check = |outputs: [&str; 2]| check(&[], &outputs.map(OsString::from));
+        for again in ["new.jsonl", "./new.jsonl", "src/../new.jsonl", "sink=./new.jsonl"] {
+            assert!(check(["new.jsonl", again]).unwrap_err().to_string().contains("written twice"), "{again}");
+        }
+        check(["new.jsonl", "src/new.jsonl"]).unwrap();
+    }
 }
