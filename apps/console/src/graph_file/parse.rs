@@ -181,7 +181,7 @@ fn part(kind: NodeKind, keys: &Keys, parts: &[Part], entry: &mut Entry, mistakes
         mistakes.add(span, format!("{unknown}; the bundled ones are: {}", known.join(", ")));
     }
     let part = entry.part.as_ref().map(|(part, _)| part.name.clone()).unwrap_or_default();
-    Work::Part { part, params: Default::default() }
+    Work::Part { kind, part, params: Default::default() }
 }
 
 impl Keys {

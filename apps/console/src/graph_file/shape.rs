@@ -8,7 +8,7 @@ use rmpv::Value;
 use serde::{Deserialize, Serialize};
 use swing_actors::{
     App, Graph, Launch, Setup, Stream,
-    graph::{MAX_NODES, MAX_PATHS},
+    graph::{MAX_NODES, MAX_PATHS, NodeKind},
 };
 
 use super::{
@@ -38,7 +38,9 @@ pub(super) struct Node {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Work {
+    /// Parts of different kinds may share a name.
     Part {
+        kind: NodeKind,
         part: String,
         params: Bytes,
     },
@@ -112,8 +114,8 @@ impl GraphApp {
         let name = &node.name;
         let merged = inputs.iter().map(|(_, stream)| stream.clone()).reduce(|all, next| all.merge(&next));
         let output = match (&node.work, &inputs[..], merged) {
-            (Work::Part { part, params }, _, merged) => {
-                let installed = self.parts.iter().find(|known| known.name == *part);
+            (Work::Part { kind, part, params }, _, merged) => {
+                let installed = self.parts.iter().find(|known| known.kind == *kind && known.name == *part);
                 let installed = installed.with_context(|| format!("this device's program has no part `{part}`"))?;
                 (installed.wire)(params, graph, merged, name)?
             }

@@ -1,4 +1,4 @@
-use swing_actors::{App, Graph, Stream};
+use swing_actors::{App, Graph, Stream, graph::NodeKind};
 
 use super::*;
 use crate::program::Offers;
@@ -68,4 +68,17 @@ fn workers_get_the_shape_but_no_command() {
     let worker = GraphApp { parts: parts(), offers: Offers::new([]) };
     worker.graph(rmp_serde::from_slice(&sent).unwrap(), &graph).unwrap();
     assert_eq!(graph.check().unwrap().len(), 3);
+}
+
+#[test]
+fn a_sink_may_have_the_name_of_a_source() {
+    let parts = [built_in_parts(), vec![Part::sink("json", |lines: &Stream<String>, name| lines.print(name))]].concat();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "[source.text]\n[sink.out]\nfrom = 'text'\nuse = 'json'").unwrap();
+    let shape = GraphFile::read(file.path(), &parts).unwrap().prepare(&mut Launch::default()).unwrap();
+
+    let graph = Graph::default();
+    GraphApp { parts, offers: Offers::new([]) }.graph(shape, &graph).unwrap();
+    let kinds: Vec<_> = graph.check().unwrap().iter().map(|node| node.kind).collect();
+    assert_eq!(kinds, [NodeKind::Source, NodeKind::Sink]);
 }
