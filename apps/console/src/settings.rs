@@ -1,6 +1,6 @@
 //! A worker's settings file, for `swing join --config`. Flags override it.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::Path};
+use std::{collections::BTreeMap, net::SocketAddr, ops::RangeInclusive, path::Path};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
@@ -31,7 +31,7 @@ struct Settings {
     #[serde(alias = "min_battery")]
     min_battery: Option<Spanned<u8>>,
     #[serde(alias = "max_temperature")]
-    max_temperature: Option<u8>,
+    max_temperature: Option<Spanned<u8>>,
     power: Option<PowerProfile>,
 }
 
@@ -39,12 +39,9 @@ struct Settings {
 pub(crate) fn apply(path: &Path, args: &mut JoinArgs) -> Result<()> {
     let file = TomlFile::read(path)?;
     let settings: Settings = file.parse()?;
-    if let Some(slots) = &settings.slots {
-        ensure!(*slots.get_ref() <= MAX_SLOTS, file.at(slots.span(), format_args!("the limit is {MAX_SLOTS} slots")));
-    }
-    if let Some(floor) = &settings.min_battery {
-        ensure!(*floor.get_ref() <= 100, file.at(floor.span(), "give a percentage from 0 to 100"));
-    }
+    let slots = within(&file, settings.slots, 0..=MAX_SLOTS, &format!("the limit is {MAX_SLOTS} slots"))?;
+    let min_battery = within(&file, settings.min_battery, 0..=100, "give a percentage from 0 to 100")?;
+    let max_temperature = within(&file, settings.max_temperature, 1..=150, "give a temperature from 1 to 150 °C")?;
     if let (Some(masters), true) = (settings.masters, args.peers.is_empty()) {
         let peers = masters.get_ref().0.iter().map(|master| master.parse());
         args.peers = peers.collect::<Result<_, _>>().map_err(|error| anyhow!(file.at(masters.span(), error)))?;
@@ -57,13 +54,43 @@ pub(crate) fn apply(path: &Path, args: &mut JoinArgs) -> Result<()> {
         device.programs.insert(0, Program { folder: Some(file.folder()), ..program });
     }
     device.name = device.name.take().or(settings.name).filter(|name| !name.is_empty());
-    device.slots = device.slots.or(settings.slots.map(Spanned::into_inner));
+    device.slots = device.slots.or(slots);
     device.listen = device.listen.or(settings.listen);
     device.http = device.http.or(settings.http);
     device.no_mdns |= settings.mdns == Some(false);
     let energy = &mut device.energy;
-    energy.min_battery = energy.min_battery.or(settings.min_battery.map(Spanned::into_inner));
-    energy.max_temperature = energy.max_temperature.or(settings.max_temperature);
+    energy.min_battery = energy.min_battery.or(min_battery);
+    energy.max_temperature = energy.max_temperature.or(max_temperature);
     energy.power = energy.power.or(settings.power);
     Ok(())
+}
+
+/// Holds a setting to the range that its flag has.
+fn within<T: PartialOrd>(
+    file: &TomlFile,
+    setting: Option<Spanned<T>>,
+    range: RangeInclusive<T>,
+    advice: &str,
+) -> Result<Option<T>> {
+    let Some(setting) = setting else { return Ok(None) };
+    ensure!(range.contains(setting.get_ref()), file.at(setting.span(), advice));
+    Ok(Some(setting.into_inner()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn a_value_that_its_flag_refuses_is_refused() {
+        let flags = JoinArgs::augment_args(Command::new("join")).get_matches_from(["join"]);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for setting in ["slots = 1025", "min-battery = 101", "max-temperature = 0", "max-temperature = 151"] {
+            std::fs::write(&file, format!("\n{setting}")).unwrap();
+            let error = apply(file.path(), &mut JoinArgs::from_arg_matches(&flags).unwrap()).unwrap_err();
+            assert!(error.to_string().contains("line 2: "), "{error}");
+        }
+    }
 }
