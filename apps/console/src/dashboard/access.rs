@@ -22,7 +22,7 @@ use anyhow::{Result, ensure};
 use swing_actors::Usage;
 
 use super::Site;
-use crate::http::TOKEN_VARIABLE;
+use crate::http::{TOKEN_VARIABLE, fixed_token};
 
 /// Too many to guess over a network.
 const SHORTEST_TOKEN: usize = 16;
@@ -44,15 +44,14 @@ pub(super) struct Token(String);
 
 impl Token {
     pub fn new() -> Result<Self> {
-        let Some(fixed) = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()) else {
+        let Some(fixed) = fixed_token() else {
             return Ok(Self(format!("{:032x}", rand::random::<u128>())));
         };
-        let fixed = fixed.trim();
         ensure!(
             fixed.len() >= SHORTEST_TOKEN && fixed.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
             Usage(format!("{TOKEN_VARIABLE} must be {SHORTEST_TOKEN} or more letters, digits, `-` or `_`"))
         );
-        Ok(Self(fixed.into()))
+        Ok(Self(fixed))
     }
 
     pub fn reveal(&self) -> &str {

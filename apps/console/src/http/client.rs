@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use swing_actors::snapshot::Snapshot;
 use ureq::{Agent, http::Uri};
 
-use super::{DEFAULT_ADDRESS, TOKEN_VARIABLE, addresses_folder};
+use super::{DEFAULT_ADDRESS, addresses_folder, fixed_token};
 
 /// A worker asks its master twice, a second apart, before its first answer.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
@@ -72,7 +72,7 @@ impl Peer {
         let config = Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(ANSWER_WITHIN));
         Ok(Self {
             address: format!("{host}:{}", port.unwrap_or(DEFAULT_ADDRESS.port())),
-            token: token.or_else(|| std::env::var(TOKEN_VARIABLE).ok()),
+            token: token.or_else(fixed_token),
             agent: config.build().into(),
         })
     }

@@ -17,6 +17,11 @@ pub(crate) const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Ad
 /// Fixes the token, for a scraper or a bookmark that must outlast a restart.
 pub(crate) const TOKEN_VARIABLE: &str = "SWING_HTTP_TOKEN";
 
+/// The token in [`TOKEN_VARIABLE`], without the line break that a secret's file often ends in.
+pub(crate) fn fixed_token() -> Option<String> {
+    std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()).map(|token| token.trim().into())
+}
+
 /// The value of `--http`.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(try_from = "String")]
