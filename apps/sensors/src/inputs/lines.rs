@@ -83,18 +83,21 @@ fn parse(line: &str) -> Option<Vec<(String, f64)>> {
         flatten(&serde_json::from_str(line).ok()?, "", &mut values);
         return (!values.is_empty()).then_some(values);
     }
+    let words: Vec<_> =
+        line.split(|c: char| c.is_whitespace() || "=:,;".contains(c)).filter(|word| !word.is_empty()).collect();
+    if let [only] = words[..] {
+        return Some(vec![(UNNAMED.into(), parse_number(only)?)]);
+    }
     let mut name = Vec::new();
-    let words = line.split(|c: char| c.is_whitespace() || "=:,;".contains(c)).filter(|word| !word.is_empty());
-    for (index, word) in words.enumerate() {
+    for word in words {
         match parse_number(word) {
             None => name.push(word),
-            Some(value) if index == 0 => values.push((UNNAMED.into(), value)),
             // Two numbers in a row may be a decimal comma, a date or a table.
             Some(_) if name.is_empty() => return None,
             Some(value) => values.push((std::mem::take(&mut name).join(" "), value)),
         }
     }
-    (name.is_empty() && (values.len() == 1 || values.first()?.0 != UNNAMED)).then_some(values)
+    (name.is_empty() && !values.is_empty()).then_some(values)
 }
 
 /// Gathers the numbers in `json`, each named by its path.
@@ -117,6 +120,7 @@ mod tests {
         for line in ["a 1.5 b -2", "a=1.5, b=-2", "a: 1.5; b: -2\r", r#"{"a":1.5,"id":"x","b":-2}"#] {
             assert_eq!(parse(line), both, "{line}");
         }
+        assert_eq!(parse("value=7 b=2"), Some(vec![("value".into(), 7.0), ("b".into(), 2.0)]));
         assert_eq!(parse("7"), Some(vec![("value".into(), 7.0)]));
         assert_eq!(parse(r#"{"tilt":{"x":[3]}}"#), Some(vec![("tilt.x.0".into(), 3.0)]));
         for unclear in ["a 1,5", "1 2", "a NaN", "starting up", "3 a 4", "{", ","] {
