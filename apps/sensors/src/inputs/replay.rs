@@ -4,12 +4,12 @@
 //! time column the rows keep their spacing; without one, each row is a window.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::Path,
     time::{Duration, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use swing_actors::{
     Next, Source, SourceInfo,
     table::{Row, Table, parse_number, read_text},
@@ -131,11 +131,9 @@ fn reading_columns(table: &Table, file: &str) -> Result<Vec<usize>> {
     for column in wordy {
         tracing::warn!("the column {:?} of {file:?} holds no plain numbers, and is left out", header.cell(column));
     }
-    for (index, &column) in columns.iter().enumerate() {
-        let name = header.cell(column);
-        if columns[..index].iter().any(|&other| header.cell(other).to_lowercase() == name.to_lowercase()) {
-            bail!("line {}: two columns are named {name:?}; rename one", header.line);
-        }
+    let mut seen = HashSet::new();
+    for name in columns.iter().map(|&column| header.cell(column)) {
+        ensure!(seen.insert(name.to_lowercase()), "line {}: two columns are named {name:?}; rename one", header.line);
     }
     Ok(columns)
 }
