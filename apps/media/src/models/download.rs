@@ -1,11 +1,13 @@
 //! Downloads one pinned file.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
+use tempfile::NamedTempFile;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::{Model, copy_checked};
@@ -21,17 +23,17 @@ pub(super) fn download(model: &Model, url: &str, path: &Path, deadline: Option<I
     let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let body = agent(limit).get(url).call()?.into_body().into_reader();
 
-    let mut partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder).with_context(cannot_write)?;
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
-    let bar = ProgressBar::new(model.bytes)
-        .with_style(style)
-        .with_message(format!("Downloading {}", model.file))
-        .with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::new(model.bytes).with_style(style).with_message(format!("Downloading {}", model.file));
     if bar.is_hidden() {
         tracing::info!("downloading {}", model.file);
     }
-    copy_checked(bar.wrap_read(body), &mut partial, model)?;
-    partial.persist(path).with_context(cannot_write)?;
+    // It waits in memory, since Ctrl-C ends the process with no chance to remove a file.
+    let mut whole = Vec::with_capacity(model.bytes as usize);
+    copy_checked(bar.wrap_read(body), &mut whole, model)?;
+    let mut file = NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    file.write_all(&whole).with_context(cannot_write)?;
+    file.persist(path).with_context(cannot_write)?;
     Ok(())
 }
 

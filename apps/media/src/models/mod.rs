@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
 
 pub use command::{Args, run};
@@ -95,7 +95,7 @@ fn copy_checked(from: impl Read, mut to: impl Write, model: &Model) -> Result<()
     let mut buffer = vec![0; 1 << 16];
     while let count @ 1.. = from.read(&mut buffer)? {
         hash.update(&buffer[..count]);
-        to.write_all(&buffer[..count]).context("cannot save it")?;
+        to.write_all(&buffer[..count])?;
     }
     if data_encoding::HEXLOWER.encode(&hash.finalize()) != model.sha256 {
         bail!("it is cut short, damaged or another version: its SHA-256 is wrong");

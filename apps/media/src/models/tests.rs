@@ -48,6 +48,24 @@ fn a_cut_or_wrong_download_never_counts() {
 }
 
 #[test]
+fn a_download_under_way_has_no_file_to_leave_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = store_in(&folder);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let model = abc(vec![&*format!("http://{}/abc", listener.local_addr().unwrap()).leak()]);
+    std::thread::scope(|scope| {
+        let fetching = scope.spawn(|| store.fetch(&model, None));
+        let (stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+        write!(&stream, "{HEADER}ab").unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+        assert_eq!(store.cache.read_dir().unwrap().count(), 0);
+        write!(&stream, "c").unwrap();
+        fetching.join().unwrap().unwrap();
+    });
+}
+
+#[test]
 fn a_damaged_copy_is_passed_over_and_the_next_address_is_tried() {
     let folder = tempfile::tempdir().unwrap();
     let store = store_in(&folder);
