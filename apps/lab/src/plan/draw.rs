@@ -26,8 +26,6 @@ pub(super) fn timeline(path: &Path, named: &NamedTree, tasked: &[bool]) -> Resul
     let tree = &named.tree;
     let rows = tree.nodes().len();
     ensure!(rows <= MAX_ROWS, "cannot draw {rows} nodes; the limit is {MAX_ROWS}, so leave out --draw");
-    let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    ensure!(is_svg, "the picture is SVG; give --draw a name that ends in .svg");
     let steps = Simulator::new(tree).timeline(tasked);
     let latency = steps[tree.root()].last().map_or(0, |step| step.computed);
     let span = named.time(latency.max(1));

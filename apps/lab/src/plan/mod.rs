@@ -10,6 +10,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde_json::{Value, json};
 use swing_actors::aggregate::DEFAULT_COVERAGE;
 use swing_actors::printable;
@@ -43,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Draw the tree and its timeline
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = PathBufValueParser::new().try_map(svg))]
     draw: Option<PathBuf>,
 }
 
@@ -100,6 +101,11 @@ struct Sample {
 
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().map(Coverage::share)
+}
+
+fn svg(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    is_svg.then_some(path).ok_or("the picture is SVG; give a name that ends in .svg")
 }
 
 /// Runs the command.

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
+use swing_actors::Usage;
 
 use super::{Model, Store};
 
@@ -53,7 +54,7 @@ fn fetch(store: &Store, models: &[Model], apps: &[String]) -> Result<()> {
     let mut known: Vec<_> = models.iter().map(|model| model.app).collect();
     known.dedup();
     if let Some(app) = apps.iter().find(|app| !known.contains(&app.as_str())) {
-        bail!("{app:?} has no models; these apps do: {}", known.join(", "));
+        bail!(Usage(format!("{app:?} has no models; these apps do: {}", known.join(", "))));
     }
     let wanted = |model: &&Model| apps.is_empty() || apps.iter().any(|app| app == model.app);
     let mut failures = Vec::new();
