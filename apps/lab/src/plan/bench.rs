@@ -5,28 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use cpu_time::ProcessTime;
 use swing_actors::tasking::frontier::{self, Message};
-use swing_actors::tasking::{Algorithm, Coverage, Planner, Simulator, Ticks, Tree};
+use swing_actors::tasking::{Algorithm, Planner, Simulator, Ticks, Tree};
 
-use super::Sample;
 use super::generate::{Family, Shape};
+use super::sample::{NODES, Sample, latencies, mean, tenths};
 
-/// The paper's largest trees.
-pub(super) const NODES: usize = 200;
 /// The size at which plans are compared with the optimum.
 const SMALL_NODES: usize = 25;
-
-pub(super) fn tenths(count: u8) -> Coverage {
-    Coverage::new(f64::from(count) / 10.0).expect("there are at most ten tenths")
-}
-
-/// The latency of each tree's plan, with the tree's seed as the planner's.
-pub(super) fn latencies(planner: Planner, trees: &[(u64, Tree)]) -> Result<Vec<Ticks>> {
-    trees.iter().map(|(seed, tree)| Ok(Planner { seed: *seed, ..planner }.plan(tree)?.latency)).collect()
-}
-
-pub(super) fn mean(latencies: &[Ticks]) -> f64 {
-    latencies.iter().sum::<Ticks>() as f64 / latencies.len() as f64
-}
 
 /// One planner on one sample of trees.
 struct Sweep {

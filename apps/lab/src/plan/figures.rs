@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use swing_actors::tasking::{Algorithm, Planner, Ticks, Tree};
 
-use super::Sample;
-use super::bench::{NODES, latencies, mean, tenths};
 use super::generate::Family;
+use super::sample::{NODES, Sample, latencies, mean, tenths};
 use crate::chart::{Chart, save};
 
 const ALGORITHMS: [Algorithm; 4] = [Algorithm::Random, Algorithm::Greedy, Algorithm::Genetic, Algorithm::Frontier];

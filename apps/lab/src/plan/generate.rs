@@ -81,11 +81,3 @@ impl std::fmt::Display for Family {
         write!(f, "{:?}, up to {} children", self.shape, self.children)
     }
 }
-
-impl super::Sample {
-    /// The sample's trees of one family and size, each with its seed.
-    pub(super) fn of(self, family: Family, size: usize) -> Result<Vec<(u64, Tree)>, TreeError> {
-        let seeds = (0..self.trees).map(|index| u64::from(self.seed) + u64::from(index));
-        seeds.map(|seed| Ok((seed, family.tree(size, seed)?))).collect()
-    }
-}

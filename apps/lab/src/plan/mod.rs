@@ -3,8 +3,9 @@
 mod bench;
 mod draw;
 mod figures;
-pub mod generate;
+mod generate;
 mod links;
+mod sample;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use swing_actors::printable;
 use swing_actors::tasking::{Algorithm, Columns, Coverage, MAX_NODES, NamedTree, Plan, Planner};
 
 use self::generate::{Family, Shape};
+use self::sample::Sample;
 
 /// Plan which nodes of a routing tree aggregate
 #[derive(Debug, clap::Args)]
@@ -86,17 +88,6 @@ enum Command {
     },
     /// Compare the planners' latency, time and message sizes
     Bench(Sample),
-}
-
-/// Which generated trees are measured.
-#[derive(Clone, Copy, Debug, clap::Args)]
-struct Sample {
-    /// How many trees of each kind stand behind a mean
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    trees: u32,
-    /// The first tree's seed. Frontier was tuned on seeds below 100
-    #[arg(long, default_value_t = 1000)]
-    seed: u32,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
