@@ -1,5 +1,6 @@
 //! `frontier` beside the other planners, as Markdown tables.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -50,17 +51,19 @@ fn floor(tree: &Tree) -> Ticks {
 }
 
 pub(super) fn run(sample: Sample) -> Result<()> {
-    compare(sample)?;
-    scale(sample.seed.into())
+    let mut out = io::stdout();
+    compare(sample, &mut out)?;
+    scale(sample.seed.into(), &mut out)
 }
 
-fn compare(sample: Sample) -> Result<()> {
+fn compare(sample: Sample, out: &mut impl Write) -> Result<()> {
     use Algorithm::{Exhaustive, Frontier, Genetic, Random};
-    println!("Frontier's mean latency as a share of another's: the range over coverages.\n");
-    println!(
+    writeln!(out, "Frontier's mean latency as a share of another's: the range over coverages.\n")?;
+    writeln!(
+        out,
         "| Trees | Costs | of genetic, 0.1-0.9 | of random, 0.1-0.3 | farthest node alone, of random \
          | of exhaustive, {SMALL_NODES} nodes | frontier ms | genetic ms |\n|---|---|---|---|---|---|---|---|"
-    );
+    )?;
     for (unequal, costs) in [(false, "equal"), (true, "unequal")] {
         let mut totals = [[0.0; 9]; 3];
         for family in Family::of_the_paper(unequal) {
@@ -72,30 +75,32 @@ fn compare(sample: Sample) -> Result<()> {
             let [frontier, genetic, random] = sweeps;
             let floor = mean(&trees.iter().map(|(_, tree)| floor(tree)).collect::<Vec<_>>());
             let [small, optimum] = sweep([Frontier, Exhaustive], &sample.of(family, SMALL_NODES)?)?;
-            println!(
+            writeln!(
+                out,
                 "| {family} | {costs} | {} | {} | {} | {} | {:.1} | {:.0} |",
                 ratios(&frontier.means, &genetic.means),
                 ratios(&frontier.means, &random.means[..3]),
                 ratios(&[floor; 3], &random.means),
                 ratios(&small.means, &optimum.means),
                 frontier.time_per_plan.as_secs_f64() * 1e3,
-                genetic.time_per_plan.as_secs_f64() * 1e3,
-            );
+                genetic.time_per_plan.as_secs_f64() * 1e3
+            )?;
         }
         let [frontier, genetic, random] = totals;
-        println!(
+        writeln!(
+            out,
             "| All four | {costs} | {} | {} | | | | |",
             ratios(&frontier, &genetic),
             ratios(&frontier, &random[..3])
-        );
+        )?;
     }
     Ok(())
 }
 
-fn scale(seed: u64) -> Result<()> {
-    println!("\nFrontier at coverage 0.3 with unequal costs. Sizes are of MessagePack.\n");
-    println!("| Tree | Nodes | ms | Latency, of random's | Mean bytes up | Most bytes up | Most bytes down |");
-    println!("|---|---|---|---|---|---|---|");
+fn scale(seed: u64, out: &mut impl Write) -> Result<()> {
+    writeln!(out, "\nFrontier at coverage 0.3 with unequal costs. Sizes are of MessagePack.\n")?;
+    writeln!(out, "| Tree | Nodes | ms | Latency, of random's | Mean bytes up | Most bytes up | Most bytes down |")?;
+    writeln!(out, "|---|---|---|---|---|---|---|")?;
     for shape in [Shape::Short, Shape::Tall, Shape::Chain] {
         for size in [NODES, 2_000, 20_000] {
             let tree = Family { shape, children: 3, unequal: true }.tree(size, seed)?;
@@ -110,7 +115,11 @@ fn scale(seed: u64) -> Result<()> {
             let random = Planner { seed, ..Planner::new(Algorithm::Random, tenths(3)) }.plan(&tree)?.latency;
             let share = Simulator::new(&tree).latency(&tasked) as f64 / random as f64;
             let [most_up, most_down] = [&up, &down].map(|sizes| sizes.iter().copied().max().unwrap_or(0));
-            println!("| {shape:?} | {size} | {ms:.0} | {share:.2} | {:.0} | {most_up} | {most_down} |", mean(&up));
+            writeln!(
+                out,
+                "| {shape:?} | {size} | {ms:.0} | {share:.2} | {:.0} | {most_up} | {most_down} |",
+                mean(&up)
+            )?;
         }
     }
     Ok(())
