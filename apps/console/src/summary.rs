@@ -12,7 +12,7 @@ const BAR: &str = "{wide_bar} {pos}/{len}  {per_sec:1}  {eta} left";
 const COUNTER: &str = "{spinner} {pos}  {per_sec:1}  {elapsed}";
 const SHARE_COLUMNS: f64 = 20.0;
 
-/// It appears once tuples flow, and only on a terminal.
+/// It appears once tuples flow, and only on a terminal. It is cleared when it is dropped.
 #[derive(Default)]
 pub(crate) struct Bar(Option<ProgressBar>);
 
@@ -30,14 +30,6 @@ impl Bar {
             bar.set_length(expected.max(progress.done));
         }
         bar.set_position(progress.done);
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        if let Some(bar) = &self.0 {
-            bar.finish_and_clear();
-        }
     }
 }
 

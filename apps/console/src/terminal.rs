@@ -19,12 +19,12 @@ pub fn say(message: impl Display) {
 }
 
 /// Shows `bar` beneath whatever is said from now on.
-pub fn show(bar: ProgressBar) -> ProgressBar {
+pub(crate) fn show(bar: ProgressBar) -> ProgressBar {
     BARS.add(bar)
 }
 
 /// Whether stderr may be coloured.
-pub fn has_colour() -> bool {
+pub(crate) fn has_colour() -> bool {
     io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 

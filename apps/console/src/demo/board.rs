@@ -16,15 +16,16 @@ const WORKER: &str = "{prefix:>8} {bar:24.cyan/dim} {wide_msg}";
 const BAR_CHARACTERS: &str = "━╸─";
 const PERCENT: u64 = 100;
 
+#[derive(Default)]
 pub(super) struct Board {
-    heading: Option<Line>,
+    heading: Option<ProgressBar>,
     workers: Vec<Worker>,
     last_shown: u64,
 }
 
 struct Worker {
     name: String,
-    line: Line,
+    line: ProgressBar,
     last: Counts,
 }
 
@@ -36,16 +37,12 @@ struct Counts {
 }
 
 impl Board {
-    pub fn new() -> Self {
-        Self { heading: None, workers: Vec::new(), last_shown: 0 }
-    }
-
     pub fn update(&mut self, device: &Device) {
         let progress = device.progress();
         let Some(run) = device.observe().and_then(|mut seen| seen.runs.pop()).filter(|_| progress.started) else {
             return;
         };
-        let Line(heading) = self.heading.get_or_insert_with(|| Line::new("in view", HEADING));
+        let heading = self.heading.get_or_insert_with(|| line("in view", HEADING));
         heading.set_length(progress.expected.unwrap_or(progress.done));
         heading.set_position(progress.done);
         if let Some(shown) = device.viewer().since(self.last_shown).pop() {
@@ -54,7 +51,7 @@ impl Board {
         }
         for member in run.members.iter().filter(|member| member.id != run.master) {
             if self.workers.iter().all(|worker| worker.name != member.name) {
-                let line = Line::new(&member.name, WORKER);
+                let line = line(&member.name, WORKER);
                 self.workers.push(Worker { name: member.name.clone(), line, last: Counts::default() });
             }
         }
@@ -81,8 +78,8 @@ impl Worker {
                 }
             }
         };
-        self.line.0.set_position((load * PERCENT as f64) as u64);
-        self.line.0.set_message(words);
+        self.line.set_position((load * PERCENT as f64) as u64);
+        self.line.set_message(words);
     }
 }
 
@@ -109,21 +106,11 @@ fn caption(view: View) -> String {
     }
 }
 
-/// It is cleared when dropped.
-struct Line(ProgressBar);
-
-impl Line {
-    fn new(label: &str, template: &str) -> Self {
-        let bar = terminal::show(ProgressBar::new(PERCENT).with_prefix(printable(label)));
-        if let Ok(style) = ProgressStyle::with_template(template) {
-            bar.set_style(style.progress_chars(BAR_CHARACTERS));
-        }
-        Self(bar)
+/// A line of the board, which is cleared when it is dropped.
+fn line(label: &str, template: &str) -> ProgressBar {
+    let bar = terminal::show(ProgressBar::new(PERCENT).with_prefix(printable(label)));
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style.progress_chars(BAR_CHARACTERS));
     }
-}
-
-impl Drop for Line {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-    }
+    bar
 }

@@ -79,7 +79,8 @@ pub(crate) fn run(console: &Console, args: DemoArgs, script: impl Fn(u32) -> Vec
         LATECOMER.name
     ));
     let code = Code::generate();
-    let director = Director { crew: Crew::new(code.clone())?, board: on_screen.then(Board::new), act: Act::Assemble };
+    let director =
+        Director { crew: Crew::new(code.clone())?, board: on_screen.then(Board::default), act: Act::Assemble };
     run::run_in(console, &flags, Setting { code: Some(code), audience: Some(Box::new(director)), ..Setting::default() })
 }
 
