@@ -14,9 +14,10 @@ use swing_actors::{
 
 use crate::{
     Console, cli, code,
+    flags::{DeviceArgs, StreamArgs},
     graph_file::GraphFile,
     http, known_masters, outputs,
-    session::{DeviceArgs, Happening, Plan, Session, StreamArgs},
+    session::{Happening, Plan, Session},
     settings, terminal,
 };
 

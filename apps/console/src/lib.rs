@@ -18,6 +18,7 @@ mod code;
 mod dashboard;
 mod demo;
 mod doctor;
+mod flags;
 mod graph_file;
 mod http;
 mod join;

@@ -18,8 +18,10 @@ use swing_actors::{
 };
 
 use crate::{
-    Console, cli, code, http, outputs, resume,
-    session::{DeviceArgs, Happening, Plan, Session, StreamArgs},
+    Console, cli, code,
+    flags::{DeviceArgs, StreamArgs, duration},
+    http, outputs, resume,
+    session::{Happening, Plan, Session},
     summary::{self, Bar},
     terminal,
 };
@@ -71,14 +73,6 @@ fn placement(text: &str) -> Result<(String, Vec<String>), &'static str> {
     } else {
         Ok((unit.trim().into(), devices))
     }
-}
-
-/// Reads `500ms` or `2 min`, or a bare number as seconds.
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(&text.trim().to_lowercase()).ok());
-    time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("give a time above 0, such as 500ms, 30s or 2min")
 }
 
 /// What a master needs to know beyond its flags.

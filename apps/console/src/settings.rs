@@ -8,10 +8,10 @@ use swing_actors::energy::PowerProfile;
 use toml::Spanned;
 
 use crate::{
+    flags::MAX_SLOTS,
     http::Http,
     join::JoinArgs,
     program::Program,
-    session::MAX_SLOTS,
     toml_file::{Names, TomlFile},
 };
 

@@ -15,9 +15,8 @@ use super::{
     sources::{DEFAULT_SINK, DEFAULT_SOURCE},
 };
 use crate::{
-    master,
+    flags::{RATES, duration},
     program::Program,
-    session::RATES,
     spelling,
     toml_file::{Names, TomlFile},
 };
@@ -80,7 +79,7 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
     }
     let span = span.and_then(|span| {
         let text = span.get_ref().as_str().map_or_else(|| span.get_ref().to_string(), String::from);
-        master::duration(&text).map_err(|error| mistakes.add(span.span(), format!("`span`: {error}"))).ok()
+        duration(&text).map_err(|error| mistakes.add(span.span(), format!("`span`: {error}"))).ok()
     });
     for (section, header) in [(&source, "source"), (&sink, "sink")] {
         if section.is_empty() {

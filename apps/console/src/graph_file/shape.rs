@@ -17,8 +17,8 @@ use super::{
     program_unit::{ProgramUnit, Protocol},
 };
 use crate::{
+    flags::RATES,
     program::{Memory, Offers},
-    session::RATES,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
