@@ -36,6 +36,7 @@ mod signals;
 mod spelling;
 mod status;
 mod summary;
+mod tables;
 pub mod terminal;
 mod toml_file;
 #[cfg(feature = "dashboard")]

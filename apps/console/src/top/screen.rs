@@ -13,7 +13,7 @@ use swing_actors::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::status::{self, Table};
+use crate::tables::{self, Table};
 
 const GAP: &str = "  ";
 /// A chart is its title and three rows of bars. A short screen keeps its rows for the table.
@@ -60,8 +60,8 @@ impl Screen {
             area.layout(&Layout::vertical([rows[0], rows[1], rows[2], Constraint::Fill(1), rows[2]]));
 
         let mut lines = match (self.tab, run) {
-            (Tab::Routes, Some(run)) => fitted(&status::edges(&self.snapshot, run), width),
-            (Tab::Actors, Some(run)) => fitted(&status::actors(&self.snapshot, run), width),
+            (Tab::Routes, Some(run)) => fitted(&tables::edges(&self.snapshot, run), width),
+            (Tab::Actors, Some(run)) => fitted(&tables::actors(&self.snapshot, run), width),
             _ => self.devices(run, width),
         };
         frame.render_widget(Paragraph::new(head), head_area);
@@ -82,13 +82,13 @@ impl Screen {
             lines.extend(wrapped("● connection lost: trying again".split(' '), " ", width, Style::new().red().bold()));
         }
         if let Some(run) = run {
-            let (count, seconds) = (status::devices_of(&self.snapshot, Some(run)).count(), run.elapsed_seconds as u64);
+            let (count, seconds) = (tables::devices_of(&self.snapshot, Some(run)).count(), run.elapsed_seconds as u64);
             let devices = if count == 1 { "1 device".into() } else { format!("{count} devices") };
             title.push_span(format!(" {}", printable(&run.app)).bold());
             title.push_span(format!(" · {} · {devices} · {}:{:02}", run.policy, seconds / 60, seconds % 60).dim());
             let style = if self.lost { Style::new().dim() } else { Style::new().fg(pace_colour(run.pace)).bold() };
             lines.extend(wrapped(format!("● {}", printable(&run.status)).split(' '), " ", width, style));
-            lines.extend(wrapped(status::figures(run).iter().map(|figure| &**figure), " · ", width, Style::new()));
+            lines.extend(wrapped(tables::figures(run).iter().map(|figure| &**figure), " · ", width, Style::new()));
         }
         lines.insert(0, title);
         lines
@@ -96,7 +96,7 @@ impl Screen {
 
     /// A sentence stands beside its device where all of them fit, and otherwise beneath it.
     fn devices(&self, run: Option<&Run>, width: usize) -> Vec<Line<'static>> {
-        let mut table = status::devices(&self.snapshot, run);
+        let mut table = tables::devices(&self.snapshot, run);
         table.columns.pop();
         let sentences: Vec<String> = table.rows.iter_mut().filter_map(Vec::pop).collect();
         let mut rows = fitted(&table, width.saturating_sub(GAP.len())).into_iter();
@@ -105,7 +105,7 @@ impl Screen {
         let beside = sentences.iter().all(|sentence| titles.width() + GAP.len() + sentence.width() <= width);
         titles.extend(beside.then(|| Span::from(format!("{GAP}STATUS"))));
         let mut lines = vec![titles];
-        for ((mut row, sentence), device) in rows.zip(sentences).zip(status::devices_of(&self.snapshot, run)) {
+        for ((mut row, sentence), device) in rows.zip(sentences).zip(tables::devices_of(&self.snapshot, run)) {
             let style = state_style(device.state);
             row.spans.iter_mut().take(1).for_each(|name| name.style = Style::new().bold());
             row.spans.insert(0, Span::styled("● ", style));
