@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use swing_actors::{
-    Event, Home, Usage,
+    DeviceConfig, Event, Home, Usage,
     net::{Code, PeerAddress, Role},
 };
 
@@ -17,7 +17,7 @@ use crate::{
     flags::{DeviceArgs, StreamArgs},
     graph_file::GraphFile,
     http, known_masters, outputs,
-    session::{Happening, Plan, Session},
+    session::{Happening, PendingDevice, Session},
     settings, terminal,
 };
 
@@ -70,18 +70,19 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
         outputs::end_torn_lines(&args.streams.outputs)?;
     }
     let mut membership = Membership::new(args.code.as_deref())?;
-    let mut plan = Plan::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams)?;
-    plan.config.watch = args.watch || !plan.config.outputs.is_empty();
-    if let Some(network) = &mut plan.config.network {
+    let mut pending = PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams)?;
+    pending.config.watch = args.watch || !pending.config.outputs.is_empty();
+    if let Some(network) = &mut pending.config.network {
         network.masters = if args.peers.is_empty() { membership.known_masters() } else { args.peers.clone() };
     }
-    let greeting = format!("{} is looking for a master, with {} slots", plan.config.name, plan.config.slots);
-    let session = Session::start(plan)?;
+    let DeviceConfig { name, slots, .. } = &pending.config;
+    let greeting = format!("{name} is looking for a master, with {slots} slot{}", if *slots == 1 { "" } else { "s" });
+    let session = Session::start(pending)?;
     let _served = http::serve(args.device.http, &session.device, None)?;
     if args.until_stdin_ends {
         session.interrupt_at_end_of_stdin()?;
     }
-    terminal::say(greeting.replace(" 1 slots", " 1 slot"));
+    terminal::say(greeting);
     serve(&session, &mut membership, &args.peers)
 }
 

@@ -21,7 +21,7 @@ use crate::{
     Console, cli, code,
     flags::{DeviceArgs, StreamArgs, duration},
     http, outputs, resume,
-    session::{Happening, Plan, Session},
+    session::{Happening, PendingDevice, Session},
     summary::{self, Bar},
     terminal,
 };
@@ -77,7 +77,7 @@ fn placement(text: &str) -> Result<(String, Vec<String>), &'static str> {
 
 /// What a master needs to know beyond its flags.
 #[derive(Default)]
-pub(crate) struct Setting {
+pub(crate) struct Extras {
     /// Whatever the app may read besides its inputs, such as a gallery.
     pub reads: Vec<OsString>,
     pub one_line_a_tuple: bool,
@@ -108,11 +108,11 @@ impl Audience for Option<Bar> {
 pub(crate) fn lead(
     console: &Console,
     MasterArgs { streams, job: args, device }: MasterArgs,
-    setting: Setting,
-    prepare: impl FnOnce(&Plan, Launch) -> Result<Prepared>,
+    extras: Extras,
+    prepare: impl FnOnce(&PendingDevice, Launch) -> Result<Prepared>,
 ) -> Result<ExitCode> {
     let written: Vec<_> = streams.outputs.iter().cloned().chain(args.report.clone().map(Into::into)).collect();
-    outputs::check(&[&streams.inputs[..], &setting.reads].concat(), &written)?;
+    outputs::check(&[&streams.inputs[..], &extras.reads].concat(), &written)?;
     let report_folder = args.report.as_ref().and_then(|report| report.parent());
     if let Some(folder) = report_folder.filter(|folder| *folder != "" && !folder.is_dir()) {
         bail!(Usage(format!("the report cannot be written: there is no folder {}", folder.display())));
@@ -123,31 +123,31 @@ pub(crate) fn lead(
     let typed_input = streams.inputs.iter().any(|input| input == "-") && io::stdin().is_terminal();
     let bar = (io::stderr().is_terminal() && !results_on_screen && !typed_input).then(Bar::default);
 
-    let code = setting.code.map_or_else(|| code::current_or_new(&Home::locate()?), Ok)?;
+    let code = extras.code.map_or_else(|| code::current_or_new(&Home::locate()?), Ok)?;
     let mut launch = Launch::default();
     (launch.inputs, launch.outputs) = (streams.inputs.clone(), streams.outputs.clone());
-    let mut plan = Plan::new(console, Role::Master, code.clone(), &device, streams)?;
+    let mut pending = PendingDevice::new(console, Role::Master, code.clone(), &device, streams)?;
     let mut job = Job {
         policy: args.policy,
         min_workers: args.min_workers,
         unit_timeout: args.unit_timeout,
         placement: args.placement,
-        ..Job::new(prepare(&plan, launch)?)
+        ..Job::new(prepare(&pending, launch)?)
     };
     if let Some(path) = &resumed {
-        job.resume = resume::rewind(path, setting.one_line_a_tuple)?;
-    } else if plan.config.append {
-        outputs::end_torn_lines(&plan.config.outputs)?;
+        job.resume = resume::rewind(path, extras.one_line_a_tuple)?;
+    } else if pending.config.append {
+        outputs::end_torn_lines(&pending.config.outputs)?;
     }
-    plan.config.append |= args.resume;
-    plan.config.watch = !args.no_sink;
-    plan.offers.set_alone(args.min_workers == 0);
+    pending.config.append |= args.resume;
+    pending.config.watch = !args.no_sink;
+    pending.offers.set_alone(args.min_workers == 0);
 
-    let session = Session::start(plan)?;
+    let session = Session::start(pending)?;
     let _served = http::serve(device.http, &session.device, join_command(&session, &code))?;
     announce(&session, &code);
     session.run(job)?;
-    let outcome = follow(&session, setting.audience.unwrap_or_else(|| Box::new(bar)));
+    let outcome = follow(&session, extras.audience.unwrap_or_else(|| Box::new(bar)));
     session.leave().filter(|event| matches!(event, Event::Warning(_))).for_each(terminal::say);
     conclude(outcome?, args.report)
 }

@@ -17,7 +17,7 @@ use crate::{
     Console, cli,
     graph_file::GraphFile,
     map::{MapApp, Mapping},
-    master::{self, MasterArgs, Setting},
+    master::{self, Extras, MasterArgs},
     spelling,
 };
 
@@ -61,15 +61,15 @@ fn own_flags(app: &dyn AnyApp) -> Command {
 }
 
 pub(crate) fn run(console: &Console, flags: &ArgMatches) -> Result<ExitCode> {
-    run_in(console, flags, Setting::default())
+    run_in(console, flags, Extras::default())
 }
 
-pub(crate) fn run_in(console: &Console, flags: &ArgMatches, setting: Setting) -> Result<ExitCode> {
+pub(crate) fn run_in(console: &Console, flags: &ArgMatches, extras: Extras) -> Result<ExitCode> {
     let named = |name: &Path| console.apps.iter().find(|app| name == app.app_name());
     if let Some((name, flags)) = flags.subcommand()
         && let Some(app) = named(name.as_ref())
     {
-        return run_app(console, &**app, flags, MasterArgs::from_arg_matches(flags)?, setting);
+        return run_app(console, &**app, flags, MasterArgs::from_arg_matches(flags)?, extras);
     }
     let RunArgs { app: name, master } = RunArgs::from_arg_matches(flags)?;
     let only_app = console.apps.first().filter(|_| console.apps.len() == 1);
@@ -79,9 +79,9 @@ pub(crate) fn run_in(console: &Console, flags: &ArgMatches, setting: Setting) ->
         (Some(app), _) => {
             let defaults =
                 own_flags(&**app).try_get_matches_from([app.app_name()]).unwrap_or_else(|error| error.exit());
-            run_app(console, &**app, &defaults, master, setting)
+            run_app(console, &**app, &defaults, master, extras)
         }
-        (None, Some(path)) if path.exists() || path.extension().is_some() => run_file(console, &path, master, setting),
+        (None, Some(path)) if path.exists() || path.extension().is_some() => run_file(console, &path, master, extras),
         (None, Some(name)) => {
             let name = name.to_string_lossy();
             bail!(Usage(spelling::unknown("app", &name, names()) + ". To run something, " + &choices))
@@ -95,29 +95,26 @@ fn run_app(
     app: &dyn AnyApp,
     flags: &ArgMatches,
     master: MasterArgs,
-    setting: Setting,
+    extras: Extras,
 ) -> Result<ExitCode> {
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
-    let setting = Setting {
-        reads: values.map(OsString::from).collect(),
-        one_line_a_tuple: app.has_one_line_a_tuple(),
-        ..setting
-    };
-    master::lead(console, master, setting, |_, launch| app.prepare_from(flags, launch))
+    let extras =
+        Extras { reads: values.map(OsString::from).collect(), one_line_a_tuple: app.has_one_line_a_tuple(), ..extras };
+    master::lead(console, master, extras, |_, launch| app.prepare_from(flags, launch))
 }
 
-fn run_file(console: &Console, path: &Path, mut master: MasterArgs, setting: Setting) -> Result<ExitCode> {
+fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extras) -> Result<ExitCode> {
     let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
         file.placement().filter(|(unit, _)| placement.iter().all(|(placed, _)| placed != unit)).collect();
     placement.extend(unless_overridden);
-    let setting = Setting { reads: vec![path.into()], ..setting };
-    master::lead(console, master, setting, |plan, mut launch| {
+    let extras = Extras { reads: vec![path.into()], ..extras };
+    master::lead(console, master, extras, |pending, mut launch| {
         let shape = file.prepare(&mut launch)?;
-        Prepared::new(&*plan.graphs, shape.into(), launch)
+        Prepared::new(&*pending.graphs, shape.into(), launch)
     })
 }
 
@@ -142,7 +139,7 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }
-    master::lead(console, master, Setting::default(), |plan, launch| {
-        Prepared::new(&MapApp(plan.offers.clone()), mapping, launch)
+    master::lead(console, master, Extras::default(), |pending, launch| {
+        Prepared::new(&MapApp(pending.offers.clone()), mapping, launch)
     })
 }

@@ -36,13 +36,13 @@ pub(crate) enum Happening {
 }
 
 /// A device that has yet to start.
-pub(crate) struct Plan {
+pub(crate) struct PendingDevice {
     pub config: DeviceConfig,
     pub offers: Arc<Offers>,
     pub graphs: Arc<GraphApp>,
 }
 
-impl Plan {
+impl PendingDevice {
     pub fn new(console: &Console, role: Role, code: Code, device: &DeviceArgs, streams: StreamArgs) -> Result<Self> {
         let offers = Offers::new(device.programs.iter().cloned());
         let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone() });
@@ -79,7 +79,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn start(Plan { config, offers, .. }: Plan) -> Result<Self> {
+    pub fn start(PendingDevice { config, offers, .. }: PendingDevice) -> Result<Self> {
         let (device, events) = Device::start(config)?;
         let (sender, happenings) = sync_channel(MAX_UNREAD);
         let forward = sender.clone();

@@ -20,7 +20,7 @@ use self::{
 };
 use crate::{
     Console,
-    master::{Audience, Setting},
+    master::{Audience, Extras},
     run,
     session::Session,
     terminal,
@@ -81,7 +81,7 @@ pub(crate) fn run(console: &Console, args: DemoArgs, script: impl Fn(u32) -> Vec
     let code = Code::generate();
     let director =
         Director { crew: Crew::new(code.clone())?, board: on_screen.then(Board::default), act: Act::Assemble };
-    run::run_in(console, &flags, Setting { code: Some(code), audience: Some(Box::new(director)), ..Setting::default() })
+    run::run_in(console, &flags, Extras { code: Some(code), audience: Some(Box::new(director)), ..Extras::default() })
 }
 
 /// What comes next.
