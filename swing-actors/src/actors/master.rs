@@ -254,7 +254,7 @@ impl Master {
         self.announce(ctx);
         if self.flowing_since.is_some()
             && self.told.is_none()
-            && let Some(warning) = self.shortfall.sample(self.ledger.totals(now, self.topology.target_rate))
+            && let Some(warning) = self.shortfall.sample(self.ledger.totals(now, self.topology.settings.target_rate))
         {
             self.host.tell_user(Event::Warning(warning));
         }

@@ -62,7 +62,7 @@ impl RouterActor {
             policy: run.plan().policy,
             pure,
             unit_timeout: run.spec.unit_timeout,
-            target_rate: run.host.config.rate.or(topology.target_rate),
+            target_rate: run.host.config.rate.or(topology.settings.target_rate),
             seed: rand::random(),
         };
         let is_last = topology.edges_from(node).iter().all(|edge| topology.node(edge.to).kind() == NodeKind::Sink);

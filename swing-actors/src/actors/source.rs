@@ -103,7 +103,7 @@ impl SourceActor {
             && let Some(admitted) = plan.streams().find(|stream| stream.id == self.stream.id)
         {
             self.stream = admitted.clone();
-            let span = self.run.host.config.span.or(self.run.topology.reorder_span);
+            let span = self.run.host.config.span.or(self.run.topology.settings.reorder_span);
             let pace = if admitted.live { Pace::Live { span } } else { Pace::Recorded };
             self.window = Some(Window::new(now, admitted.first, pace));
             self.intake.start(admitted.first);

@@ -109,24 +109,24 @@ impl Graph {
 
     /// The tuples a second that each source needs served. Swing says so when it falls short.
     pub fn target_rate(&self, tuples_a_second: f64) {
-        self.0.borrow_mut().target_rate = Some(tuples_a_second);
+        self.0.borrow_mut().settings.target_rate = Some(tuples_a_second);
     }
 
     /// Has the dashboard and `top` speak of frames and FPS, rather than of tuples.
     pub fn counts_frames(&self) {
-        self.0.borrow_mut().tuples = Tuples::Frames;
+        self.0.borrow_mut().settings.tuples = Tuples::Frames;
     }
 
     /// How late a live tuple may be before it is dropped. By default that is one second, or three
     /// times the path's measured latency if that is more.
     pub fn reorder_span(&self, span: Duration) {
-        self.0.borrow_mut().reorder_span = Some(span);
+        self.0.borrow_mut().settings.reorder_span = Some(span);
     }
 
     /// Promises that the stateful units forget everything at each multiple of `tuples`. `--resume`
     /// then rebuilds their state from the last such tuple instead of from the first.
     pub fn state_resets_every(&self, tuples: u64) {
-        self.0.borrow_mut().state_resets_every = Some(tuples.max(1));
+        self.0.borrow_mut().settings.state_resets_every = Some(tuples.max(1));
     }
 
     /// Checks the graph, and lists its nodes.

@@ -106,14 +106,20 @@ impl Node {
     }
 }
 
+/// What an app says of its graph as a whole.
 #[derive(Default)]
-pub(crate) struct Draft {
-    pub nodes: Vec<Node>,
-    pub services: Vec<StartService>,
+pub(crate) struct Settings {
     pub target_rate: Option<f64>,
     pub tuples: Tuples,
     pub reorder_span: Option<Duration>,
     pub state_resets_every: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub nodes: Vec<Node>,
+    pub services: Vec<StartService>,
+    pub settings: Settings,
 }
 
 /// An edge out of a node.
@@ -126,18 +132,14 @@ pub(crate) struct Edge {
 pub(crate) struct Topology {
     pub nodes: Vec<Node>,
     pub services: Vec<StartService>,
-    pub target_rate: Option<f64>,
-    pub tuples: Tuples,
-    pub reorder_span: Option<Duration>,
-    pub state_resets_every: Option<u64>,
+    pub settings: Settings,
     edges: Vec<Vec<Edge>>,
     /// By node and then by source: how many paths lead in, and how many of them from the left.
     paths: Vec<Vec<(u16, u16)>>,
 }
 
 impl Topology {
-    pub fn new(draft: Draft) -> Result<Self> {
-        let Draft { mut nodes, services, target_rate, tuples, reorder_span, state_resets_every } = draft;
+    pub fn new(Draft { mut nodes, services, settings }: Draft) -> Result<Self> {
         let count = nodes.len();
         ensure!(count <= MAX_NODES, "the graph has {count} nodes; the limit is {MAX_NODES}");
         ensure!(count > 0, "the graph is empty: it needs a source and a sink");
@@ -174,7 +176,7 @@ impl Topology {
                 *seat = Seat::Master;
             }
         }
-        Ok(Self { nodes, services, target_rate, tuples, reorder_span, state_resets_every, edges, paths })
+        Ok(Self { nodes, services, settings, edges, paths })
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
@@ -216,7 +218,7 @@ impl Topology {
     /// The tuple from which to read, so that stateful units are as they were at tuple `wanted`.
     pub fn restart_point(&self, wanted: u64) -> u64 {
         let has_state = self.of_kind(NodeKind::Stage).any(|(_, node)| node.left_inputs.is_none());
-        match self.state_resets_every {
+        match self.settings.state_resets_every {
             _ if !has_state => wanted,
             Some(interval) => wanted - wanted % interval,
             None => 0,
