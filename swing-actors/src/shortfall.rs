@@ -8,7 +8,7 @@ use std::{
 /// Rates are judged over this many one-second samples, so that one hiccup says nothing.
 const SAMPLES: usize = 4;
 /// A swarm within this share of the rate is keeping up.
-const TOLERANCE: f64 = 0.9;
+pub(crate) const TOLERANCE: f64 = 0.9;
 /// The warning is repeated no more often than this.
 const QUIET_FOR: Duration = Duration::from_secs(60);
 

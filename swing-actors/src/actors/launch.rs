@@ -7,10 +7,8 @@ use anyhow::{Context, Result, bail};
 use super::threads;
 use crate::{
     DeviceConfig, Graph, Job, Usage,
-    graph::{
-        NodeKind,
-        topology::{Opened, Seat, Topology, Work},
-    },
+    config::values_for,
+    graph::topology::{Opened, Seat, Topology, Work},
     ids::RunId,
     protocol::Spec,
 };
@@ -29,11 +27,10 @@ pub(super) fn plan(config: &DeviceConfig, job: &Job) -> Result<(RunId, Spec, Top
         bail!(Usage(format!("`{}` reads no --input", job.app.app)));
     }
     let sinks = topology.sink_names();
-    if let Some(sink) = sinks.iter().find(|sink| crate::config::values_for(sink, &sinks, &config.outputs).len() > 1) {
+    if let Some(sink) = sinks.iter().find(|sink| values_for(sink, &sinks, &config.outputs).len() > 1) {
         bail!(Usage(format!("two --output are for the sink `{sink}`; name each, as in --output {sink}=FILE")));
     }
-    let placeable =
-        || topology.iter().filter(|(_, node)| node.kind() == NodeKind::Unit || node.seat() == Some(Seat::Assigned));
+    let placeable = || topology.iter().filter(|(_, node)| node.is_placeable());
     let place = |(unit, devices): &(String, Vec<String>)| match placeable().find(|(_, node)| node.name == *unit) {
         Some((id, _)) => Ok((id, devices.clone())),
         None => {

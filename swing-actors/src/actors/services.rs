@@ -9,7 +9,7 @@ use super::{host::PeerState, run::Run};
 use crate::{
     graph::{Feed, Links, Neighbour, NodeKind, Service},
     ids::DeviceId,
-    membership::{Hosting, Phase, StreamInfo, StreamState},
+    membership::{Phase, StreamInfo, StreamState},
     protocol::Note,
 };
 
@@ -52,15 +52,12 @@ impl Services {
                 sinks: sinks.map(|(_, sink)| sink.name.clone()).collect(),
             }
         };
-        let is_opening = |hosting: &[Hosting]| {
-            run.topology.of_kind(NodeKind::Source).any(|(id, _)| hosting.get(id.index()) == Some(&Hosting::Preparing))
-        };
         let neighbours = plan.members.iter().map(|member| Neighbour {
             id: member.id,
             name: member.status.name.clone(),
             master: member.id == plan.master,
             reachable: run.host.state_of(member.id) == PeerState::Up,
-            ready: !is_opening(&member.status.hosting),
+            ready: !member.status.is_opening_inputs(&run.topology),
             feeds: member.status.streams.iter().map(feed).collect(),
         });
         let neighbours: Vec<_> = neighbours.collect();

@@ -27,14 +27,12 @@ impl Lines {
 
     /// Opens a file, or stdin for `-`.
     pub fn open(input: &OsStr) -> Result<Self> {
+        if input == "-" {
+            return Ok(Self::new(io::stdin(), "stdin"));
+        }
         let path = Path::new(input);
-        let (reader, name): (Box<dyn Read>, _) = if input == "-" {
-            (Box::new(io::stdin()), "stdin".into())
-        } else {
-            let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-            (Box::new(file), path.file_name().unwrap_or(input).to_string_lossy().into_owned())
-        };
-        Ok(Self { reader: BufReader::new(reader), name })
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        Ok(Self::new(file, &path.file_name().unwrap_or(input).to_string_lossy()))
     }
 }
 

@@ -10,6 +10,9 @@ use anyhow::{Context, Result};
 
 use super::{Origin, Tuple, Viewer};
 
+/// What a pipe holds on Linux, so that one write fills it.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// Takes each source's results in order, once each, on a thread of its own. A slow sink slows
 /// recorded input down. Any error ends the run.
 pub trait Sink: 'static {
@@ -71,5 +74,3 @@ impl Output {
         Some(self.path.as_ref()?.extension()?.to_string_lossy().to_lowercase())
     }
 }
-
-const BUFFER_BYTES: usize = 64 << 10;

@@ -104,6 +104,11 @@ impl Node {
             Work::Source(..) | Work::Unit(_) => None,
         }
     }
+
+    /// Whether it runs on devices that offer slots, rather than where an input or output is.
+    pub fn is_placeable(&self) -> bool {
+        matches!(self.work, Work::Unit(_) | Work::Stage(Seat::Assigned, _))
+    }
 }
 
 /// What an app says of its graph as a whole.

@@ -89,6 +89,14 @@ impl Status {
         self.hosting.contains(&Hosting::Preparing)
     }
 
+    pub fn prepares(&self, node: NodeId) -> bool {
+        self.hosting.get(node.index()) == Some(&Hosting::Preparing)
+    }
+
+    pub fn is_opening_inputs(&self, topology: &Topology) -> bool {
+        topology.of_kind(NodeKind::Source).any(|(source, _)| self.prepares(source))
+    }
+
     pub fn has_flowing_stream(&self) -> bool {
         self.streams.iter().any(|stream| stream.state == StreamState::Flowing)
     }

@@ -46,13 +46,13 @@ pub(crate) struct Roster {
     inherited: HashMap<DeviceId, Instant>,
     /// Whether any source has come to its end, even one whose device has left since.
     any_finished: bool,
-    source_errors: Vec<String>,
+    source_error: Option<String>,
 }
 
 impl Roster {
     pub fn new(master: DeviceId, topology: Arc<Topology>, rules: Rules) -> Self {
         let plan = Plan { policy: rules.policy, ..Plan::empty(master) };
-        Self { topology, rules, plan, inherited: HashMap::new(), any_finished: false, source_errors: Vec::new() }
+        Self { topology, rules, plan, inherited: HashMap::new(), any_finished: false, source_error: None }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -62,8 +62,9 @@ impl Roster {
     /// Takes a member's status. Returns whether the member is new.
     pub fn update(&mut self, id: DeviceId, contact: Contact, mut status: Status) -> bool {
         let position = self.plan.members.iter().position(|member| member.id == id);
-        let old = position.map(|position| self.plan.members[position].clone());
-        status.name = match &old {
+        let old = position.map(|position| &self.plan.members[position]);
+        let rested = old.is_some_and(|old| old.rested);
+        status.name = match old {
             Some(old) => old.status.name.clone(),
             None => unique(clean(&status.name), None, |name| self.plan.members.iter().any(|m| m.status.name == name)),
         };
@@ -75,7 +76,6 @@ impl Roster {
                 status.streams.push(stream);
             }
         }
-        let rested = old.is_some_and(|old| old.rested);
         let member = Member { id, peer: contact.peer, addresses: contact.addresses, status, rested };
         match position {
             Some(position) => self.plan.members[position] = member,
@@ -128,17 +128,14 @@ impl Roster {
 
     /// Whether every source has ended and been confirmed.
     pub fn is_complete(&self) -> bool {
-        let opening = |member: &Member| {
-            let mut sources = self.topology.of_kind(NodeKind::Source);
-            sources.any(|(id, _)| member.status.hosting.get(id.index()) == Some(&Hosting::Preparing))
-        };
+        let opening = |member: &Member| member.status.is_opening_inputs(&self.topology);
         !self.plan.members.iter().any(|member| member.status.has_flowing_stream())
             && (self.plan.phase == Phase::Draining || (self.any_finished && !self.plan.members.iter().any(opening)))
     }
 
     /// The first error that ended a source early.
     pub fn source_error(&self) -> Option<&String> {
-        self.source_errors.first()
+        self.source_error.as_ref()
     }
 
     /// Whether someone is still getting ready, so that an obstacle may clear by itself.
@@ -192,9 +189,7 @@ impl Roster {
         let helps = |member: &Member| {
             !member.status.streams.is_empty()
                 || self.plan.is_hub(&self.topology, member)
-                || self.topology.iter().any(|(id, node)| {
-                    (node.kind() == NodeKind::Unit || node.seat() == Some(Seat::Assigned)) && member.status.hosts(id)
-                })
+                || self.topology.iter().any(|(id, node)| node.is_placeable() && member.status.hosts(id))
         };
         let workers = self.plan.members.iter().filter(|member| member.id != self.plan.master);
         workers.filter(|member| !member.status.is_preparing() && helps(member)).count()
@@ -202,11 +197,9 @@ impl Roster {
 
     fn admit_stream(&mut self, stream: &mut StreamInfo, owner: &Status) {
         let known = self.plan.streams().find(|known| known.id == stream.id).cloned();
-        if let StreamState::Finished(error) = &stream.state
-            && known.as_ref().is_none_or(|known| known.state == StreamState::Flowing)
-        {
+        if let StreamState::Finished(error) = &stream.state {
             self.any_finished = true;
-            self.source_errors.extend(error.as_deref().map(printable));
+            self.source_error = self.source_error.take().or_else(|| error.as_deref().map(printable));
         }
         if let Some(known) = known {
             (stream.name, stream.first, stream.write_from) = (known.name, known.first, known.write_from);
@@ -227,8 +220,7 @@ impl Roster {
         self.plan.seats = seats.filter_map(|(id, _)| Some((id, self.choose_seat(id)?))).collect();
         let master_is_ready = self.plan.member(self.plan.master).is_some_and(|master| {
             // Its units may still be loading while others work, but results need its sinks.
-            let preparing = |id: NodeId| master.status.hosting.get(id.index()) == Some(&Hosting::Preparing);
-            !self.topology.iter().any(|(id, node)| node.kind() != NodeKind::Unit && preparing(id))
+            !self.topology.iter().any(|(id, node)| node.kind() != NodeKind::Unit && master.status.prepares(id))
         });
         if self.plan.phase == Phase::Waiting && master_is_ready && self.obstacle().is_none() {
             self.plan.phase = Phase::Running;

@@ -12,10 +12,9 @@ use crate::{
     graph::NodeKind,
     membership::Phase,
     observation::{ActorKind, Detail},
+    shortfall::TOLERANCE,
 };
 
-/// A swarm within this share of the rate is keeping up.
-const TOLERANCE: f64 = 0.9;
 /// Live input is piling up when this many seconds of it are unfinished, and at least
 /// `PILE_TUPLES`, so that two long sentences are no pile.
 const PILE_SECONDS: f64 = 3.0;
