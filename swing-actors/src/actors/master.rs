@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Event, Outcome, Usage,
-    graph::topology::Topology,
+    graph::{NodeKind, topology::Topology},
     ids::{DeviceId, RunId},
     membership::{Contact, Hosting, Phase, Roster, Rules, Status},
     observation::{Change, RunObservation},
@@ -36,6 +36,7 @@ const DRAIN_WITHIN: Duration = Duration::from_secs(5);
 const REPORTS_WITHIN: Duration = Duration::from_secs(8);
 /// Getting ready is worth a line only if it takes this long.
 const QUIET_WHILE_PREPARING: Duration = Duration::from_secs(2);
+/// The joins and departures that views can mark on their charts.
 const MAX_CHANGES: usize = 256;
 
 pub(super) struct Master {
@@ -52,7 +53,8 @@ pub(super) struct Master {
     /// The obstacle that the user was last told of.
     told: Option<String>,
     plan_is_stale: bool,
-    plan_is_resting: bool,
+    /// The last plan went out less than the gap ago.
+    plan_must_wait: bool,
     failure: Option<Failure>,
     interrupted: bool,
     ending: Option<Ending>,
@@ -94,7 +96,7 @@ impl Master {
             flowing_since: None,
             told: None,
             plan_is_stale: false,
-            plan_is_resting: false,
+            plan_must_wait: false,
             failure: None,
             interrupted: false,
             ending: None,
@@ -121,7 +123,7 @@ impl Master {
             None => message,
         };
         // A user's control takes effect before any view can show it.
-        self.plan_is_resting &= !matches!(note, ToMaster::SetPolicy(_) | ToMaster::Rest(..));
+        self.plan_must_wait &= !matches!(note, ToMaster::SetPolicy(_) | ToMaster::Rest(..));
         match note {
             ToMaster::Report(report) => return self.ledger.record(from, *report),
             ToMaster::Warning(text) => return self.host.tell_user(Event::Warning(on_device(text))),
@@ -161,7 +163,7 @@ impl Master {
         let Some(Status { name, hosting, .. }) = self.roster.plan().member(device).map(|m| m.status.clone()) else {
             return;
         };
-        for (id, node) in self.topology.iter().filter(|(_, node)| node.kind() != crate::graph::NodeKind::Sink) {
+        for (id, node) in self.topology.iter().filter(|(_, node)| node.kind() != NodeKind::Sink) {
             if let Some(now @ Hosting::Lacks(what)) = hosting.get(id.index())
                 && before.get(id.index()) != Some(now)
                 && self.roster.plan().hosts_of(id).next().is_some()
@@ -201,12 +203,13 @@ impl Master {
         }
         if let Some(ending) = &self.ending {
             let is_worth_waiting_for = |device: &DeviceId| self.host.state_of(*device) == PeerState::Up;
-            return if !ending.awaited.iter().any(is_worth_waiting_for) {
-                self.conclude(ctx)
-            };
+            if !ending.awaited.iter().any(is_worth_waiting_for) {
+                self.conclude(ctx);
+            }
+            return;
         }
-        if self.plan_is_stale && !self.plan_is_resting {
-            (self.plan_is_stale, self.plan_is_resting) = (false, true);
+        if self.plan_is_stale && !self.plan_must_wait {
+            (self.plan_is_stale, self.plan_must_wait) = (false, true);
             let plan = self.roster.plan();
             // The master's own sources start last, when the others have the plan.
             plan.members
@@ -214,7 +217,7 @@ impl Master {
                 .rev()
                 .for_each(|member| self.host.post(member.id, self.id, Note::Plan(plan.clone().into())));
             ctx.run_later(PLAN_GAP_PER_MEMBER * plan.members.len() as u32, |master, ctx| {
-                master.plan_is_resting = false;
+                master.plan_must_wait = false;
                 master.pump(ctx);
             });
             self.announce(ctx);
@@ -224,7 +227,7 @@ impl Master {
     fn announce(&mut self, ctx: &mut Context<Self>) {
         let flowing = self.roster.plan().phase == Phase::Running;
         match self.roster.obstacle() {
-            None if flowing && (self.flowing_since.is_none() || self.told.take().is_some()) => {
+            None if flowing && (self.flowing_since.is_none() || self.told.is_some()) => {
                 self.told = None;
                 self.host.tell_user(Event::Started);
             }

@@ -36,7 +36,7 @@ use crate::{
 /// A view waits this long for the master's figures, and then shows what this device knows.
 const OBSERVE_WITHIN: Duration = Duration::from_secs(2);
 /// The most runs that one device serves at once.
-pub const MAX_RUNS: usize = 64;
+const MAX_RUNS: usize = 64;
 /// After an abort, actors get this long to interrupt their units.
 const ABORT_WITHIN: Duration = Duration::from_millis(500);
 
@@ -99,6 +99,10 @@ impl Worker {
         self.host.runs.borrow().get(&id).cloned()
     }
 
+    fn tell_masters(&self, input: impl Fn() -> master::Input) {
+        self.masters.values().for_each(|master| master.do_send(input()));
+    }
+
     fn take_note(&mut self, from: DeviceId, id: RunId, note: Note) {
         match note {
             Note::Deploy(spec) => {
@@ -108,11 +112,11 @@ impl Worker {
                     self.host.post(from, id, Note::ToMaster(ToMaster::Declined { name, reason }));
                 }
             }
-            Note::ToMaster(note) => self
-                .masters
-                .get(&id)
-                .into_iter()
-                .for_each(|master| master.do_send(master::Input::Note(from, note.clone()))),
+            Note::ToMaster(note) => {
+                if let Some(master) = self.masters.get(&id) {
+                    master.do_send(master::Input::Note(from, note));
+                }
+            }
             note => {
                 if let Some(run) = self.run(id) {
                     run.update(Update::Note(from, note));
@@ -185,8 +189,30 @@ impl Worker {
         if state == PeerState::Down && peers.remove(&device).is_some_and(|peer| peer.role == Role::Master) {
             self.host.tell_user(Event::MasterLost);
         }
-        self.masters.values().for_each(|master| master.do_send(master::Input::Peer(device, state)));
+        self.tell_masters(|| master::Input::Peer(device, state));
         self.host.runs.borrow().values().for_each(|run| run.update(Update::Peer(device, state)));
+    }
+
+    /// Stops the system once every supervisor has wound down and its last notes have gone out.
+    fn leave(&mut self) {
+        self.supervisors.iter().for_each(|supervisor| supervisor.do_send(Update::Leave));
+        let Some(mut guards) = self.guards.take().map(|(_, guards)| guards) else { return };
+        let net = self.host.net.clone();
+        actix::spawn(async move {
+            guards.recv().await;
+            if let Some(net) = net {
+                net.flush().await;
+            }
+            System::current().stop();
+        });
+    }
+
+    fn abort(&self) {
+        self.supervisors.iter().for_each(|supervisor| supervisor.do_send(Update::Abort));
+        actix::spawn(async {
+            tokio::time::sleep(ABORT_WITHIN).await;
+            System::current().stop();
+        });
     }
 
     fn answer(&self, from: DeviceId, request: Request, body: bytes::Bytes, reply: Reply) {
@@ -239,20 +265,13 @@ impl StreamHandler<swing_net::Event<Wire>> for Worker {
                 self.answer(device_id(peer), request, body, Reply::Remote(device_id(peer), responder))
             }
             Heard::Notice { peer, notice: (run, note) } => self.take_note(device_id(peer), run, note),
-            Heard::Up { peer, role, address, mut addresses } => {
-                addresses.retain(|other| *other != address);
-                addresses.insert(0, address);
-                self.host
-                    .peers
-                    .borrow_mut()
-                    .insert(device_id(peer), Peer { id: peer, role, addresses, state: PeerState::Up });
-                self.peer_changed(peer, PeerState::Up);
+            Heard::Up { peer, role, address, addresses } => {
+                let (device, state) = (device_id(peer), PeerState::Up);
+                self.host.peers.borrow_mut().insert(device, Peer { id: peer, role, addresses, state });
+                self.peer_changed(peer, state);
                 match role {
                     Role::Master => self.host.tell_user(Event::MasterFound { address }),
-                    Role::Worker => self
-                        .masters
-                        .values()
-                        .for_each(|master| master.do_send(master::Input::Connected(device_id(peer)))),
+                    Role::Worker => self.tell_masters(|| master::Input::Connected(device)),
                 }
             }
             Heard::Recovered(peer) => self.peer_changed(peer, PeerState::Up),
@@ -314,39 +333,19 @@ impl Handler<Command> for Worker {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, command: Command, _: &mut Context<Self>) -> Self::Result {
-        let (guards, net) = match command {
+        // Whoever stops the device is released when the system stops, and with it the sockets.
+        let stops = matches!(command, Command::Leave | Command::Abort);
+        match command {
             Command::Control(run, note) => {
-                self.run(run).inspect(|run| run.tell_master(note));
-                return Box::pin(async {});
-            }
-            Command::Ping => return Box::pin(async {}),
-            Command::EndRun => {
-                self.masters.values().for_each(|master| master.do_send(master::Input::EndRun));
-                return Box::pin(async {});
-            }
-            Command::Leave => {
-                self.supervisors.iter().for_each(|supervisor| supervisor.do_send(Update::Leave));
-                (self.guards.take().map(|(_, guards)| guards), self.host.net.clone())
-            }
-            Command::Abort => {
-                self.supervisors.iter().for_each(|supervisor| supervisor.do_send(Update::Abort));
-                actix::spawn(async {
-                    tokio::time::sleep(ABORT_WITHIN).await;
-                    System::current().stop();
-                });
-                (None, None)
-            }
-        };
-        // The caller is released when the system stops, and with it the sockets.
-        Box::pin(async move {
-            if let Some(mut guards) = guards {
-                guards.recv().await;
-                if let Some(net) = net {
-                    net.flush().await;
+                if let Some(run) = self.run(run) {
+                    run.tell_master(note);
                 }
-                System::current().stop();
             }
-            std::future::pending().await
-        })
+            Command::Ping => {}
+            Command::EndRun => self.tell_masters(|| master::Input::EndRun),
+            Command::Leave => self.leave(),
+            Command::Abort => self.abort(),
+        }
+        if stops { Box::pin(std::future::pending()) } else { Box::pin(async {}) }
     }
 }
