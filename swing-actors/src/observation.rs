@@ -1,6 +1,6 @@
 //! The raw figures of a device's runs, from which every view is drawn.
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,10 @@ use crate::{
     membership::{Hosting, Member, Phase, Plan},
     routing::{DownstreamStats, Policy},
 };
+
+/// How many devices that have gone are remembered one by one. A whole swarm may return at once,
+/// with its counters as they were, when the master's own link was what failed.
+pub(crate) const MAX_AWAY: usize = swing_net::MAX_PEERS;
 
 /// What one device can see.
 #[derive(Clone, Debug)]
@@ -96,6 +100,8 @@ pub struct MemberObservation {
     pub name: String,
     /// Its slots.
     pub slots: u32,
+    /// When it joined, since it started.
+    pub joined_at: Duration,
     /// It has been silent for a moment.
     pub suspected: bool,
     /// A user has told it to rest.
@@ -120,6 +126,7 @@ impl MemberObservation {
             id: member.id,
             name: member.status.name.clone(),
             slots: member.status.slots,
+            joined_at: member.status.joined_at,
             suspected: false,
             rested: member.rested,
             leaving: member.status.leaving,
@@ -139,6 +146,35 @@ pub struct MemberReport {
     pub vitals: Vitals,
     /// Its actors.
     pub actors: Vec<ActorReport>,
+}
+
+/// What the sources and routers of some reports have counted.
+#[derive(Clone, Default)]
+pub(crate) struct Counted {
+    by_source: HashMap<NodeId, u64>,
+    pub retried: u64,
+}
+
+impl Counted {
+    pub fn with(mut self, report: &MemberReport) -> Self {
+        for actor in &report.actors {
+            let (sum, count) = match (&actor.detail, actor.node) {
+                (Detail::Source { .. }, Some(node)) => (self.by_source.entry(node).or_default(), actor.tuples_out),
+                (Detail::Router { retried, .. }, _) => (&mut self.retried, *retried),
+                _ => continue,
+            };
+            *sum = sum.saturating_add(count);
+        }
+        self
+    }
+
+    /// The tuples that were read for a sink, by the sources that `feed` it.
+    pub fn emitted(&self, sink: &SinkCounts, feed: impl Fn(NodeId) -> bool) -> u64 {
+        let read = self.by_source.iter().filter(|(source, _)| feed(**source)).map(|(_, count)| *count);
+        // A source's report may be older than the sink's, or its device may have died before its last.
+        let settled = sink.delivered.saturating_add(sink.dropped).saturating_add(sink.failed);
+        read.fold(0, u64::saturating_add).max(settled)
+    }
 }
 
 /// What an actor is.
@@ -196,6 +232,10 @@ impl ActorReport {
         let (busy, detail) = (Duration::ZERO, Detail::None);
         Self { kind, node, mailbox: 0, tuples_in: 0, tuples_out: 0, busy, restarts: 0, holding: false, detail }
     }
+
+    pub(crate) fn sink_counts(&self) -> Option<&SinkCounts> {
+        if let Detail::Sink(counts) = &self.detail { Some(counts) } else { None }
+    }
 }
 
 /// The figures of one kind of actor.
@@ -244,6 +284,14 @@ pub struct SinkCounts {
     pub latency: Latency,
     /// The same over the last second.
     pub recent_latency: Latency,
+}
+
+impl SinkCounts {
+    /// The least stands for its run: a sink that takes every device's tuples, and of those the one
+    /// with the most failures.
+    pub(crate) fn rank(&self) -> (bool, Reverse<u64>) {
+        (self.local, Reverse(self.failed))
+    }
 }
 
 /// In-order latency, in milliseconds: from the source's stamp until the sink releases the result.

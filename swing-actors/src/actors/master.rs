@@ -160,7 +160,8 @@ impl Master {
         };
         let before = self.roster.plan().member(device).map(|member| member.status.hosting.clone()).unwrap_or_default();
         let is_new = self.roster.update(device, contact, status);
-        let Some(Status { name, hosting, .. }) = self.roster.plan().member(device).map(|m| m.status.clone()) else {
+        let Some(Status { name, hosting, joined_at, .. }) = self.roster.plan().member(device).map(|m| m.status.clone())
+        else {
             return;
         };
         for (id, node) in self.topology.iter().filter(|(_, node)| node.kind() != NodeKind::Sink) {
@@ -172,7 +173,7 @@ impl Master {
             }
         }
         if is_new {
-            self.ledger.open(device, &name);
+            self.ledger.open(device, &name, joined_at);
             self.note_change(device, name, true);
         }
     }
@@ -182,6 +183,7 @@ impl Master {
             ending.awaited.remove(&device);
         } else if let Some(member) = self.roster.remove(device) {
             self.plan_is_stale = true;
+            self.ledger.close(device);
             self.note_change(device, member.status.name, false);
         }
     }
@@ -307,7 +309,7 @@ impl Actor for Master {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        self.ledger.open(self.host.me, &crate::printable(&self.host.config.name));
+        self.ledger.open(self.host.me, &crate::printable(&self.host.config.name), Duration::ZERO);
         self.workers().into_iter().for_each(|device| self.deploy(device));
         ctx.run_interval(BEAT, Self::beat);
     }

@@ -74,8 +74,9 @@ pub(super) enum Update {
 
 impl Supervisor {
     pub fn new(run: Rc<Run>, condition: Condition, guard: Guard) -> Self {
-        let config = &run.host.config;
-        let status = Status { name: config.name.clone(), slots: config.slots, condition, ..Status::default() };
+        let (config, joined_at) = (&run.host.config, run.host.epoch.elapsed());
+        let status =
+            Status { name: config.name.clone(), slots: config.slots, joined_at, condition, ..Status::default() };
         let (unopened, opened, services) = Default::default();
         Self { run, status, unopened, opened, services, orphaned_since: None, stopping: false, _guard: guard }
     }

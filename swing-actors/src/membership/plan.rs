@@ -1,6 +1,6 @@
 //! What each member tells the master, and what the master tells each member.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use swing_net::PeerId;
@@ -73,6 +73,8 @@ pub(crate) struct StreamInfo {
 pub(crate) struct Status {
     pub name: String,
     pub slots: u32,
+    /// When its actors for this run began to count, since the device started.
+    pub joined_at: Duration,
     pub leaving: bool,
     pub condition: Condition,
     /// By node.

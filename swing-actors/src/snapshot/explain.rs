@@ -8,12 +8,7 @@ use super::{
     tracker::{is_unit, ratio, sum},
     words::{millis, number},
 };
-use crate::{
-    graph::NodeKind,
-    membership::Phase,
-    observation::{ActorKind, Detail},
-    shortfall::TOLERANCE,
-};
+use crate::{graph::NodeKind, membership::Phase, observation::ActorKind, shortfall::TOLERANCE};
 
 /// Live input is piling up when this many seconds of it are unfinished, and at least
 /// `PILE_TUPLES`, so that two long sentences are no pile.
@@ -138,7 +133,7 @@ fn unavailable(run: &Run, member: Member, device: &Device, edges: &[&Edge]) -> O
 
 fn without_units(member: Member) -> (State, String) {
     let reads = member.actors().any(|actor| actor.now.kind == ActorKind::Source);
-    let collects = member.actors().any(|actor| matches!(&actor.now.detail, Detail::Sink(sink) if !sink.local));
+    let collects = member.actors().any(|actor| actor.now.sink_counts().is_some_and(|sink| !sink.local));
     let doing = match (reads, collects) {
         (true, true) => "reading the input and collecting the results",
         (true, false) => "reading an input",

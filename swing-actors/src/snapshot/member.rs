@@ -30,6 +30,10 @@ impl Reports {
     pub fn latest(&self) -> Option<&MemberReport> {
         self.0.back()
     }
+
+    pub fn only_latest(mut self) -> Self {
+        Self(self.0.pop_back().into_iter().collect())
+    }
 }
 
 /// A member, with the reports that its rates come from.

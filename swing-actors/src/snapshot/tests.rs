@@ -19,6 +19,7 @@ fn member(id: u64, name: &str, slots: u32, second: u64, actors: Vec<ActorReport>
         id: DeviceId(id),
         name: name.into(),
         slots,
+        joined_at: Duration::ZERO,
         suspected: false,
         rested: false,
         leaving: false,
@@ -164,6 +165,18 @@ fn drops_mean_that_the_run_is_behind() {
 fn totals_keep_what_a_departed_device_counted() {
     let snapshot = after(0, |run| drop(run.members.remove(1)));
     assert_eq!((snapshot.runs[0].retried, snapshot.devices.len(), snapshot.edges.len()), (7, 4, 3));
+}
+
+#[test]
+fn a_device_that_returns_counts_once_with_old_counters_or_new() {
+    for (joined_at, retried) in [(Duration::ZERO, 7), (Duration::from_secs(2), 8)] {
+        let (mut tracker, mut without, mut back) = (Tracker::default(), observe(2, 0), observe(3, 0));
+        without.runs[0].members.remove(1);
+        back.runs[0].members[1].joined_at = joined_at;
+        tracker.update(&observe(1, 0));
+        tracker.update(&without);
+        assert_eq!(tracker.update(&back).runs[0].retried, retried);
+    }
 }
 
 #[test]

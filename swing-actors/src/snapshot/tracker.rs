@@ -1,7 +1,6 @@
 //! Turns observations into snapshots. It is a plain state machine: all its times come in reports.
 
 use std::{
-    cmp::Reverse,
     collections::{HashMap, VecDeque},
     time::Duration,
 };
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     ids::{DeviceId, NodeId, RunId},
-    observation::{ActorKind, ActorReport, Detail, Observation, RunObservation, SinkCounts},
+    observation::{ActorKind, Counted, Detail, MAX_AWAY, MemberObservation, Observation, RunObservation, SinkCounts},
 };
 
 /// Five minutes, at an observation a second.
@@ -30,36 +29,18 @@ pub struct Tracker {
     runs: HashMap<RunId, RunTracker>,
 }
 
+/// A device and when it joined, which is when its counters began.
+type Stay = (DeviceId, Duration);
+
 #[derive(Default)]
 struct RunTracker {
-    reports: HashMap<DeviceId, Reports>,
-    /// What devices that have gone had counted, so that a run's totals never fall.
-    departed: Totals,
+    reports: HashMap<Stay, Reports>,
+    /// The last report of each device that has gone and may return, oldest first.
+    away: VecDeque<(Stay, Reports)>,
+    /// What those before them had counted, so that a run's totals never fall.
+    retired: Counted,
     history: VecDeque<Sample>,
     slow: bool,
-}
-
-#[derive(Clone, Default)]
-struct Totals {
-    /// By source node.
-    emitted: HashMap<Option<NodeId>, u64>,
-    retried: u64,
-}
-
-impl Totals {
-    fn with(mut self, reports: &Reports) -> Self {
-        for actor in reports.latest().iter().flat_map(|report| &report.actors) {
-            match actor.detail {
-                Detail::Source { .. } => {
-                    let emitted = self.emitted.entry(actor.node).or_default();
-                    *emitted = emitted.saturating_add(actor.tuples_out);
-                }
-                Detail::Router { retried, .. } => self.retried = self.retried.saturating_add(retried),
-                Detail::Sink(_) | Detail::None => {}
-            }
-        }
-        self
-    }
 }
 
 impl Tracker {
@@ -86,23 +67,32 @@ impl Tracker {
 }
 
 impl RunTracker {
-    fn update(&mut self, seen: &RunObservation, snapshot: &mut Snapshot) {
+    fn record(&mut self, members: &[MemberObservation]) {
         let span = if self.slow { SLOW_SPAN } else { SPAN };
         let mut before = std::mem::take(&mut self.reports);
-        for member in &seen.members {
-            let mut reports = before.remove(&member.id).unwrap_or_default();
+        for member in members {
+            let stay = stay(member);
+            let returned = || Some(self.away.remove(self.away.iter().position(|(away, _)| *away == stay)?)?.1);
+            let mut reports = before.remove(&stay).or_else(returned).unwrap_or_default();
             member.report.iter().for_each(|report| reports.record(report, span));
-            self.reports.insert(member.id, reports);
+            self.reports.insert(stay, reports);
         }
-        self.departed = before.values().fold(std::mem::take(&mut self.departed), Totals::with);
+        self.away.extend(before.into_iter().map(|(stay, reports)| (stay, reports.only_latest())));
+        for (_, reports) in self.away.drain(..self.away.len().saturating_sub(MAX_AWAY)) {
+            self.retired = reports.latest().into_iter().fold(std::mem::take(&mut self.retired), Counted::with);
+        }
+    }
 
+    fn update(&mut self, seen: &RunObservation, snapshot: &mut Snapshot) {
+        self.record(&seen.members);
         let mut members: Vec<Member> =
-            seen.members.iter().map(|seen| Member { seen, reports: &self.reports[&seen.id] }).collect();
+            seen.members.iter().map(|seen| Member { seen, reports: &self.reports[&stay(seen)] }).collect();
         members.sort_by_key(|member| member.seen.id != seen.master);
         let measured: Vec<Measured> = members.iter().flat_map(|member| member.actors()).collect();
 
-        let totals = self.reports.values().fold(self.departed.clone(), Totals::with);
-        let (mut run, sample) = run(seen, &members, &measured, totals);
+        let reports = self.reports.values().chain(self.away.iter().map(|(_, reports)| reports));
+        let counted = reports.filter_map(Reports::latest).fold(self.retired.clone(), Counted::with);
+        let (mut run, sample) = run(seen, &members, &measured, counted);
         self.slow = run.input_rate.max(run.throughput) < SLOW_RATE;
         if self.history.back().is_none_or(|last| last.at < sample.at) {
             if self.history.len() == SAMPLES_KEPT {
@@ -128,22 +118,20 @@ impl RunTracker {
     }
 }
 
-fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: Totals) -> (Run, Sample) {
-    let sinks = actors.iter().filter_map(|&actor| Some((actor, sink_counts(actor.now)?)));
-    let sink = sinks.min_by_key(|(_, counts)| (counts.local, Reverse(counts.failed)));
+fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], counted: Counted) -> (Run, Sample) {
+    let sinks = actors.iter().filter_map(|&actor| Some((actor, actor.now.sink_counts()?)));
+    let sink = sinks.min_by_key(|(_, counts)| counts.rank());
     let counts = sink.map(|(_, counts)| counts.clone()).unwrap_or_default();
     let sink_rate = |counter: fn(&SinkCounts) -> u64| {
-        sink.map_or(0.0, |(sink, _)| sink.rate(|actor| sink_counts(actor).map_or(0, counter)))
+        sink.map_or(0.0, |(sink, _)| sink.rate(|actor| actor.sink_counts().map_or(0, counter)))
     };
 
     let mut flow = Flow { drop_rate: sink_rate(|sink| sink.dropped), ..Flow::default() };
     flow.failure_rate = sink_rate(|sink| sink.failed);
     let (mut input_rate, mut target_rate) = (0.0, None);
     let feeding = feeding(seen, sink.and_then(|(sink, _)| sink.now.node));
-    let counts_here = |node: &Option<NodeId>| node.is_some_and(|node| feeding.get(node.index()) == Some(&true));
-    let emitted = totals.emitted.iter().filter(|(node, _)| counts_here(node)).map(|(_, &count)| count);
-    let emitted = emitted.fold(0, u64::saturating_add);
-    for source in actors.iter().filter(|actor| counts_here(&actor.now.node)) {
+    let feeds = |node: NodeId| feeding.get(node.index()) == Some(&true);
+    for source in actors.iter().filter(|actor| actor.now.node.is_some_and(feeds)) {
         if let Detail::Source { live, rate, held_back, .. } = source.now.detail {
             input_rate += source.rate(|source| source.tuples_out);
             if let Some(rate) = rate.or(seen.target_rate) {
@@ -176,12 +164,11 @@ fn run(seen: &RunObservation, members: &[Member], actors: &[Measured], totals: T
         target_rate: target_rate.or(seen.target_rate),
         input_rate,
         throughput,
-        // Sources and sinks report at different moments.
-        emitted: emitted.max(counts.delivered.saturating_add(counts.dropped).saturating_add(counts.failed)),
+        emitted: counted.emitted(&counts, feeds),
         delivered: counts.delivered,
         dropped: counts.dropped,
         failed: counts.failed,
-        retried: totals.retried,
+        retried: counted.retried,
         reorder_depth: sink.map_or(0, |(sink, _)| sink.now.mailbox),
         latency_ms: counts.latency,
         recent_latency_ms: recent,
@@ -282,8 +269,8 @@ pub(super) fn is_unit(actor: &Measured) -> bool {
     actor.now.kind == ActorKind::Unit
 }
 
-fn sink_counts(actor: &ActorReport) -> Option<&SinkCounts> {
-    if let Detail::Sink(counts) = &actor.detail { Some(counts) } else { None }
+fn stay(member: &MemberObservation) -> Stay {
+    (member.id, member.joined_at)
 }
 
 fn node_name(run: &RunObservation, node: NodeId) -> Option<String> {
