@@ -155,7 +155,11 @@ impl<S: Summary> Aggregator<S> {
                 }
             }
             Message::Ack(serial) => relay.acked(now, serial),
-            Message::Survey(round_trips) => root.iter_mut().for_each(|root| root.surveyed(from, round_trips.clone())),
+            Message::Survey(round_trips) => {
+                if let Some(root) = root {
+                    root.surveyed(from, round_trips);
+                }
+            }
         }
     }
 

@@ -1,6 +1,9 @@
 //! The master's choice of each device's parent, and of which devices are tasked.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use super::{
     Place, Shape,
@@ -96,18 +99,36 @@ impl Arranger {
         let before = &self.planned_for;
         let in_use: HashMap<_, _> =
             before.iter().filter_map(|(id, node)| Some((*id, before[node.parent?].0))).collect();
-        let measured =
-            |from: &Candidate, to: &Candidate| from.round_trips.iter().find(|(id, _)| *id == to.id).map(|trip| trip.1);
-        let mut links = Vec::new();
-        for (from, child) in devices.iter().enumerate().skip(1) {
-            for (to, parent) in devices.iter().enumerate().filter(|(to, _)| *to != from) {
-                let cost = HOP + measured(child, parent).or(measured(parent, child)).map_or(UNMEASURED, Ticks::from);
-                let cost = if in_use.get(&child.id) == Some(&parent.id) { cost / 2 } else { cost };
-                links.push(Link { from, to, cost });
-            }
+        let parents_over = |pairs: &mut dyn Iterator<Item = ((usize, usize), Ticks)>| {
+            let link = |((from, to), round_trip): ((usize, usize), Ticks)| {
+                let is_in_use = in_use.get(&devices[from].id) == Some(&devices[to].id);
+                Link { from, to, cost: (HOP + round_trip) / if is_in_use { 2 } else { 1 } }
+            };
+            let uplinks = cheapest_paths(devices.len(), 0, &Vec::from_iter(pairs.map(link)), fan_out);
+            Vec::from_iter(uplinks.iter().map(|link| link.map(|link| link.to)))
+        };
+        // There are few measured links to a device, so all pairs are weighed only if those leave one out.
+        let measured = round_trips(devices);
+        let parents = parents_over(&mut measured.clone().into_iter().filter(|(_, trip)| *trip < UNMEASURED));
+        if parents.iter().skip(1).all(Option::is_some) {
+            return parents;
         }
-        cheapest_paths(devices.len(), 0, &links, fan_out).iter().map(|link| link.map(|link| link.to)).collect()
+        let pairs = (1..devices.len()).flat_map(|from| (0..devices.len()).map(move |to| (from, to)));
+        parents_over(&mut pairs.map(|pair| (pair, measured.get(&pair).copied().unwrap_or(UNMEASURED))))
     }
+}
+
+/// By the places of sender and receiver: the sender's own measurement, or else the receiver's.
+fn round_trips(devices: &[&Candidate]) -> BTreeMap<(usize, usize), Ticks> {
+    let places: HashMap<_, usize> = devices.iter().map(|device| device.id).zip(0..).collect();
+    let mut round_trips = BTreeMap::new();
+    for (from, device) in devices.iter().enumerate() {
+        for (to, trip) in device.round_trips.iter().filter_map(|(id, trip)| Some((*places.get(id)?, *trip))) {
+            round_trips.insert((from, to), trip.into());
+            round_trips.entry((to, from)).or_insert(trip.into());
+        }
+    }
+    round_trips
 }
 
 fn given_parents(devices: &[&Candidate], edges: &[(String, String)]) -> Vec<Option<usize>> {

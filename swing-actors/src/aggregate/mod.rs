@@ -63,7 +63,7 @@ pub const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 /// Beyond this share of tasked devices, latency seldom falls further.
 pub const DEFAULT_COVERAGE: Coverage = Coverage::new(0.3).expect("it is a share");
-/// The most children of a device by default. The largest swarm is then four hops deep.
+/// The most children of a device by default. The largest swarm can then fit in four hops.
 pub const DEFAULT_FAN_OUT: NonZero<usize> = NonZero::new(4).expect("it is not zero");
 
 /// What is known of some items, in a form that can be merged. `Default` is the summary of none.

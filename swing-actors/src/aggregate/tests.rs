@@ -196,6 +196,8 @@ fn parents(shape: Shape, round_trips: [Surveyed; 4]) -> Vec<String> {
 fn a_tree_follows_the_links_or_the_file() {
     let links: [(_, &[_]); 4] = [("hub", &[]), ("a", &[(0, 2)]), ("b", &[(0, 300), (1, 2)]), ("c", &[(0, 3), (1, 2)])];
     assert_eq!(parents(Shape::Measured { fan_out: DEFAULT_FAN_OUT }, links), ["hub", "a", "hub"]);
+    let one_unmeasured = [links[0], links[1], links[2], ("c", &[])];
+    assert_eq!(parents(Shape::Measured { fan_out: NonZero::<usize>::MIN }, one_unmeasured), ["hub", "a", "b"]);
     let edges = [("C", "base"), ("absent", "c"), ("a", "absent")].map(|(node, parent)| (node.into(), parent.into()));
     assert_eq!(parents(Shape::Given(edges.into()), links), ["c", "hub", "hub"]);
 }
