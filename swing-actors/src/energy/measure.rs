@@ -23,6 +23,10 @@ const LONGEST_PHASE: u32 = 4;
 const CELL_VOLTS: f32 = 3.85;
 /// The time that iperf gets to connect and to report, beyond its sending.
 const IPERF_GRACE: Duration = Duration::from_secs(30);
+/// iperf sends in bursts of this length, since no one knows beforehand how long a phase will last.
+const IPERF_BURST: Duration = Duration::from_secs(60);
+/// Its server stops listening for a moment after each.
+const IPERF_PAUSE: Duration = Duration::from_millis(250);
 
 /// The command that measures this device's power profile, and keeps it for later runs.
 #[derive(Debug, clap::Args)]
@@ -59,11 +63,12 @@ impl MeasurePower {
         let wifi_peak = assumed.wifi_peak - assumed.wifi_idle;
         let mut profile = PowerProfile { idle, peak: busy, wifi_idle: 0.0, wifi_peak, ..assumed };
         if let Some(host) = &self.iperf {
-            let (watts, mbps) = thread::scope(|scope| {
-                let iperf = scope.spawn(|| send_with_iperf(host, self.minutes));
-                (self.phase("sending", capacity), iperf.join().ok().context("iperf3's thread failed"))
-            });
-            (profile.wifi_mbps, profile.wifi_peak) = (mbps??, (watts? - idle).max(0.0));
+            let burst = || {
+                thread::sleep(IPERF_PAUSE);
+                send_with_iperf(host, self.minutes.min(IPERF_BURST))
+            };
+            let (watts, mbps) = while_sending(burst, || self.phase("sending", capacity))?;
+            (profile.wifi_mbps, profile.wifi_peak) = (mbps, (watts? - idle).max(0.0));
         }
 
         println!("{profile}");
@@ -87,8 +92,8 @@ impl MeasurePower {
             }
             thread::sleep(self.minutes / READINGS_PER_PHASE);
         }
-        let watts = drain.percent_per_hour().context("the battery's level hardly moved: raise --minutes")?;
-        let watts = watts / 100.0 * capacity_wh;
+        let percent_per_hour = drain.percent_per_hour().context("the battery's level hardly moved: raise --minutes")?;
+        let watts = percent_per_hour / 100.0 * capacity_wh;
         eprintln!("  {watts:.2} W");
         Ok(watts)
     }
@@ -144,6 +149,23 @@ fn with_every_core_busy<T>(measure: impl FnOnce() -> T) -> T {
     })
 }
 
+/// Repeats `burst` for as long as `measure` takes, and also gives the mean of the bursts' rates.
+fn while_sending<T>(burst: impl Fn() -> Result<f32> + Sync, measure: impl FnOnce() -> T) -> Result<(T, f32)> {
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let sender = scope.spawn(|| {
+            let mut rates = vec![burst()?];
+            while !done.load(Ordering::Relaxed) {
+                rates.push(burst()?);
+            }
+            anyhow::Ok(rates.iter().sum::<f32>() / rates.len() as f32)
+        });
+        let result = measure();
+        done.store(true, Ordering::Relaxed);
+        Ok((result, sender.join().ok().context("iperf3's thread failed")??))
+    })
+}
+
 /// Gives the rate reached, in megabits a second.
 fn send_with_iperf(host: &str, time: Duration) -> Result<f32> {
     let mut command = Command::new("iperf3");
@@ -187,6 +209,24 @@ mod tests {
             drain.record(Duration::from_secs(second), percent);
         }
         assert_eq!(drain.percent_per_hour(), None);
+    }
+
+    #[test]
+    fn sending_lasts_as_long_as_its_phase() {
+        let bursts = std::sync::atomic::AtomicU32::new(0);
+        let burst = || {
+            thread::sleep(Duration::from_millis(1));
+            bursts.fetch_add(1, Ordering::Relaxed);
+            Ok(8.0)
+        };
+        let phase = || {
+            let deadline = Instant::now() + Duration::from_secs(60);
+            while bursts.load(Ordering::Relaxed) < 3 && Instant::now() < deadline {
+                thread::sleep(Duration::from_millis(1));
+            }
+            bursts.load(Ordering::Relaxed) >= 3
+        };
+        assert_eq!(while_sending(burst, phase).unwrap(), (true, 8.0));
     }
 
     #[test]
