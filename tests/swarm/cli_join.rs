@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use crate::support::{Folder, Process, json_file, swing};
+use crate::support::{Folder, Process, json_file, new_code, swing};
 
 fn master() -> Process {
     swing(["map", "u", "--slots", "0"]).start()
@@ -25,7 +25,7 @@ fn a_worker_remembers_its_code_and_its_master() {
 fn only_an_accepted_code_replaces_the_remembered_one() {
     let (home, master) = (Folder::with([]), master());
     let stored = || swing(["code"]).home(&home).run().success().text().trim().to_owned();
-    let (good, wrong) = (stored(), swing(["code"]).run().text());
+    let (good, wrong) = (stored(), new_code());
     let join = master.join_command();
     swing(["join", &wrong, "--peer", &join.peer]).home(&home).run().exits(1).says("code");
     assert_eq!(stored(), good);
@@ -38,7 +38,7 @@ fn only_an_accepted_code_replaces_the_remembered_one() {
 #[test]
 fn a_worker_without_a_master_says_what_to_try() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (code, peer) = (swing(["code"]).run().text(), silent.local_addr().unwrap().to_string());
+    let (code, peer) = (new_code(), silent.local_addr().unwrap().to_string());
     let mut worker = swing(["join", &code, "--peer", &peer]).start();
     worker.wait_for_stderr("doctor");
     assert!(worker.stderr().contains("no master after 10 s") && worker.is_running());

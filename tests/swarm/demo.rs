@@ -1,16 +1,9 @@
 //! `swing demo`, on a device with no models and no way to get them.
 
-use std::{net::TcpListener, thread};
-
 use crate::support::{Folder, Launch, json_file, swing};
 
-/// Downloads go to a proxy that hangs up, so that the test stays on loopback.
 fn demo(seconds: &str) -> Launch {
-    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", proxy.local_addr().unwrap());
-    thread::spawn(move || proxy.incoming().for_each(drop));
-    let launch = swing(["demo", "--seconds", seconds, "--http", "off"]).env("SWING_MODELS", "").env("PATH", "");
-    launch.env("ALL_PROXY", address).env("NO_PROXY", "").env("no_proxy", "")
+    swing(["demo", "--seconds", seconds, "--http", "off"]).env("SWING_MODELS", "").env("PATH", "").offline()
 }
 
 #[test]

@@ -1,13 +1,9 @@
 //! Workers find masters by mDNS alone, in network namespaces.
 
 use crate::{
-    support::{Launch, numbers, swing},
+    support::{Launch, new_code, numbers},
     testbed::{Host, Lan},
 };
-
-fn new_code() -> String {
-    swing(["code"]).run().success().text().trim().to_owned()
-}
 
 fn master(host: &Host, code: &str, workers: &str) -> Launch {
     host.swing(["map", "copy", "--slots", "0", "--min-workers", workers]).env("SWING_CODE", code).input(numbers(20))

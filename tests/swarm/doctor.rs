@@ -1,56 +1,6 @@
 //! `swing doctor`.
 
-use std::{
-    fs,
-    net::{TcpListener, TcpStream},
-    os::unix::fs::PermissionsExt,
-};
-
-use crate::support::{Finished, Launch, swing};
-
-/// A folder of stand-ins for Termux's commands.
-pub struct Phone(tempfile::TempDir);
-
-impl Phone {
-    pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    pub fn with(self, command: &str, script: &str) -> Self {
-        let path = self.0.path().join(command);
-        // A shell writes it: a file that this process has open while another thread forks cannot be run.
-        let write = ["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0""#, path.to_str().unwrap(), script];
-        assert!(std::process::Command::new("sh").args(write).status().unwrap().success());
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        self
-    }
-
-    pub fn with_battery(json: &str) -> Self {
-        Self::new().with("termux-battery-status", &format!("echo '{json}'"))
-    }
-
-    pub fn runs(&self, launch: Launch) -> Launch {
-        let path = format!("{}:{}", self.0.path().display(), std::env::var("PATH").unwrap());
-        launch.env("TERMUX_VERSION", "0.118").env("PATH", path)
-    }
-}
-
-/// A port that this test holds, at which nothing listens: the near end of a connection to itself.
-pub struct ClosedPort {
-    stream: TcpStream,
-    _listener: TcpListener,
-}
-
-impl ClosedPort {
-    pub fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        Self { stream: TcpStream::connect(listener.local_addr().unwrap()).unwrap(), _listener: listener }
-    }
-
-    pub fn address(&self) -> String {
-        self.stream.local_addr().unwrap().to_string()
-    }
-}
+use crate::support::{ClosedPort, Finished, Launch, StandIns, new_code, swing};
 
 /// A doctor that stays on loopback, and finds no programs and no models.
 fn doctor(args: &[&str]) -> Launch {
@@ -93,26 +43,30 @@ fn a_master_is_checked_without_joining_its_run() {
     assert_finds(&right, "ok", "master", "admits this device");
     assert!(!right.text().contains(&join.code));
 
-    let other_code = swing(["code"]).run().text();
-    let wrong = doctor(&[other_code.trim(), "--peer", &join.peer]).run().exits(1);
+    let other_code = new_code();
+    let wrong = doctor(&[&other_code, "--peer", &join.peer]).run().exits(1);
     assert_finds(&wrong, "FAIL", "master", "the code is wrong");
     assert_finds(&doctor(&["--peer", &join.peer]).run().exits(1), "FAIL", "master", "has no code");
     assert_finds(&doctor(&["not-a-code"]).run().exits(1), "FAIL", "code", "swing code");
     assert!(!master.finish().success().stderr.contains("joined"));
-    let closed = ClosedPort::new();
+    let closed = ClosedPort::take();
     assert_finds(&doctor(&["--peer", &closed.address()]).run().exits(1), "FAIL", "master", "nothing listens");
 }
 
 #[test]
 fn a_phones_settings_are_checked() {
-    let check = |phone: Phone| phone.runs(doctor(&[])).env("PATH", phone.0.path()).run().success();
-    let bare = check(Phone::new().with("getprop", r#"case "$1" in *sdk) echo 34;; esac"#));
+    let phone = StandIns::bare_termux();
+    let check = || phone.on(doctor(&[])).env("PATH", phone.path("bin")).run().success();
+    phone.add("getprop", r#"case "$1" in *sdk) echo 34;; esac"#);
+    let bare = check();
     assert_finds(&bare, "warn", "Termux:API", "pkg install termux-api");
     assert_finds(&bare, "warn", "wake lock", "termux-tools");
     assert_finds(&bare, "warn", "Android", "Disable child process restrictions");
 
-    let ready = Phone::with_battery(r#"{"percentage": 64}"#).with("termux-wake-lock", "");
-    let ready = check(ready.with("getprop", r#"case "$1" in *sdk) echo 34;; *) echo false;; esac"#));
+    phone.add("termux-battery-status", r#"echo '{"percentage": 64}'"#);
+    phone.add("termux-wake-lock", "");
+    phone.add("getprop", r#"case "$1" in *sdk) echo 34;; *) echo false;; esac"#);
+    let ready = check();
     assert_finds(&ready, "ok", "Termux:API", "64%");
     assert_finds(&ready, "ok", "Android", "does not kill");
 }

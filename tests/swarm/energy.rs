@@ -6,9 +6,18 @@ use serde_json::Value;
 
 use crate::{
     dashboard::{ANY_PORT, Site, device},
-    doctor::Phone,
-    support::{is_running, json_file, numbers, poll, swing, wait_until},
+    support::{StandIns, is_running, json_file, numbers, poll, swing, wait_until},
 };
+
+fn phone_that_answers(script: &str) -> StandIns {
+    let phone = StandIns::bare_termux();
+    phone.add("termux-battery-status", script);
+    phone
+}
+
+fn phone_with_battery(json: &str) -> StandIns {
+    phone_that_answers(&format!("echo '{json}'"))
+}
 
 #[test]
 fn a_drained_or_hot_phone_gets_no_work_and_one_without_the_api_does() {
@@ -17,18 +26,14 @@ fn a_drained_or_hot_phone_gets_no_work_and_one_without_the_api_does() {
     let master = swing(["map", "same", "--slots", "0", "--policy", "round-robin", "--report"]).arg(&report);
     let mut master = master.args(ANY_PORT).start();
     let phones = [
-        ("drained", Phone::with_battery(r#"{"percentage": 18, "status": "DISCHARGING"}"#), "20"),
-        ("willing", Phone::with_battery(r#"{"percentage": 18, "status": "DISCHARGING"}"#), "10"),
-        ("charging", Phone::with_battery(r#"{"percentage": 5, "status": "CHARGING"}"#), "20"),
-        ("hot", Phone::with_battery(r#"{"percentage": 90, "status": "FULL", "temperature": 47.2}"#), "20"),
-        (
-            "hung",
-            Phone::new().with("termux-battery-status", &format!("sleep 600 & echo $! > {pid_file:?}; wait")),
-            "20",
-        ),
+        ("drained", phone_with_battery(r#"{"percentage": 18, "status": "DISCHARGING"}"#), "20"),
+        ("willing", phone_with_battery(r#"{"percentage": 18, "status": "DISCHARGING"}"#), "10"),
+        ("charging", phone_with_battery(r#"{"percentage": 5, "status": "CHARGING"}"#), "20"),
+        ("hot", phone_with_battery(r#"{"percentage": 90, "status": "FULL", "temperature": 47.2}"#), "20"),
+        ("hung", phone_that_answers(&format!("sleep 600 & echo $! > {pid_file:?}; wait")), "20"),
     ];
     let workers = phones.each_ref().map(|(name, phone, floor)| {
-        phone.runs(master.worker(name).args(["--unit", "same=cat", "--min-battery", floor, "--power", "phone"])).start()
+        phone.on(master.worker(name).args(["--unit", "same=cat", "--min-battery", floor, "--power", "phone"])).start()
     });
 
     let site = Site::of(&master);
@@ -66,13 +71,12 @@ fn a_measured_profile_is_used_from_then_on() {
     // Each reading is lower than the last, so that a phase has its two steps however slowly it runs.
     // The steps become a thousand times larger when the second phase is announced.
     let folder = tempfile::tempdir().unwrap();
-    let phone = Phone::new().with(
-        "termux-battery-status",
+    let phone = phone_that_answers(
         r#"cd "$SWING_HOME"; level=$(cat level); step=10; test -e busy && step=10000
            echo $((level - step)) > level; echo "{\"percentage\": ${level}e-5}""#,
     );
     fs::write(folder.path().join("level"), "9000000").unwrap();
-    let mut measuring = phone.runs(swing(["power", "--minutes", "0.04", "--capacity", "1Wh"])).home(&folder).start();
+    let mut measuring = phone.on(swing(["power", "--minutes", "0.04", "--capacity", "1Wh"])).home(&folder).start();
     measuring.wait_for_stderr("every core busy");
     fs::write(folder.path().join("busy"), "").unwrap();
     let profile = measuring.finish().success().text();
@@ -89,8 +93,8 @@ fn a_measured_profile_is_used_from_then_on() {
 #[test]
 fn measuring_says_what_it_needs() {
     let measure = |battery| {
-        let phone = Phone::with_battery(battery);
-        phone.runs(swing(["power"])).run().exits(1)
+        let phone = phone_with_battery(battery);
+        phone.on(swing(["power"])).run().exits(1)
     };
     measure(r#"{"percentage": 50, "status": "CHARGING"}"#).says("unplug");
     measure(r#"{"percentage": 50}"#).says("--capacity");

@@ -1,26 +1,20 @@
 //! The face app, through the `swing` binary.
 
 use std::fs;
-use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 use swing_media::picture::{self, RgbImage};
 use tempfile::tempdir;
 
-use crate::support::{Finished, Launch, json_file, json_lines, swing};
+use crate::support::{Finished, Launch, StandIns, hanging_up, json_file, json_lines, swing, test_data};
 
 const COLLINS: &[u8] = include_bytes!("../../apps/face/assets/eileen-collins.jpg");
 const HOPPER: &[u8] = include_bytes!("../../apps/face/assets/grace-hopper.jpg");
 
 fn face(folder: &Path, args: &str) -> Launch {
     swing(["run", "face"]).args(args.split_whitespace()).dir(folder)
-}
-
-fn data(path: &str) -> PathBuf {
-    Path::new(&std::env::var_os("SWING_TEST_DATA").expect("SWING_TEST_DATA is not set")).join(path)
 }
 
 fn put(folder: &Path, name: &str, contents: &[u8]) {
@@ -35,7 +29,7 @@ fn names(line: &Value) -> Vec<&str> {
 
 fn ffmpeg(folder: &Path, clip: &str, args: &str) {
     let mut command = Command::new("ffmpeg");
-    command.current_dir(folder).args(["-nostdin", "-v", "error", "-i"]).arg(data("video").join(clip));
+    command.current_dir(folder).args(["-nostdin", "-v", "error", "-i"]).arg(test_data("video").join(clip));
     assert!(command.args(args.split(' ')).status().unwrap().success());
 }
 
@@ -119,13 +113,7 @@ fn what_is_missing_comes_with_the_way_to_get_it() {
     put(folder.path(), "door.mp4", b"");
     face(folder.path(), "--engine classic --input door.mp4").env("PATH", "").run().exits(1).says("install ffmpeg");
 
-    // A proxy that hangs up stands in for having no Internet.
-    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", proxy.local_addr().unwrap());
-    std::thread::spawn(move || proxy.incoming().for_each(drop));
-    let offline =
-        face(folder.path(), "--input sample").env("ALL_PROXY", address).env("NO_PROXY", "").env("no_proxy", "");
-    let run = offline.env("SWING_MODELS", folder.path()).run().exits(1);
+    let run = face(folder.path(), "--input sample").offline().env("SWING_MODELS", folder.path()).run().exits(1);
     assert_eq!(run.says("face_detection_yunet_2023mar.onnx").says("save it as").says("--engine classic").text(), "");
 }
 
@@ -134,16 +122,11 @@ fn a_pi_camera_that_dies_midway_is_reopened_with_no_break_in_numbering() {
     let folder = tempdir().unwrap();
     put(folder.path(), "frames", &[HOPPER, HOPPER, &COLLINS[..9000]].concat());
     put(folder.path(), "people/grace.jpg", HOPPER);
-    let script = "#!/bin/sh\ncase \"$*\" in --list-cameras) echo '1 : imx219';; *'--camera 1'*) cat frames;; esac\n";
-    // A child writes it: a file that another thread's fork still has open cannot be run.
-    let written =
-        Command::new("sh").args(["-c", "printf %s \"$0\" > rpicam-vid", script]).current_dir(&folder).status();
-    assert!(written.unwrap().success());
-    fs::set_permissions(folder.path().join("rpicam-vid"), fs::Permissions::from_mode(0o755)).unwrap();
+    let pi = StandIns::none();
+    pi.add("rpicam-vid", r#"case "$*" in --list-cameras) echo '1 : imx219';; *'--camera 1'*) cat frames;; esac"#);
 
-    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
     let args = "--engine classic --gallery people --input camera:1 --report report.json";
-    let mut master = face(folder.path(), args).env("PATH", path).start();
+    let mut master = pi.on(face(folder.path(), args)).start();
     master.wait_for_lines(5);
     master.signal("INT");
     let lines = master.wait().says("reopening camera:1").json_lines();
@@ -156,10 +139,8 @@ fn a_pi_camera_that_dies_midway_is_reopened_with_no_break_in_numbering() {
 #[test]
 #[ignore = "needs ffmpeg"]
 fn a_stream_that_cannot_be_opened_does_not_show_its_password() {
-    let (folder, server) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let args =
-        format!("--engine classic --report report.json --input rtsp://me:s3cret@{}/a", server.local_addr().unwrap());
-    std::thread::spawn(move || server.incoming().for_each(drop));
+    let folder = tempdir().unwrap();
+    let args = format!("--engine classic --report report.json --input rtsp://me:s3cret@{}/a", hanging_up());
     let run = face(folder.path(), &args).env("RUST_LOG", "debug").run().exits(1).says("cannot open rtsp://me:***@");
     assert!(!(run.text() + &run.stderr).contains("s3cret") && !any_file_holds(folder.path(), "s3cret"));
 }
@@ -170,7 +151,7 @@ fn known_people_are_named_and_strangers_are_not() {
     let folder = tempdir().unwrap();
     for (person, photo) in (1..=20).flat_map(|person| (1..=10).map(move |photo| (person, photo))) {
         let place = if person <= 10 && photo <= 3 { format!("people/{person}") } else { "in".into() };
-        let contents = fs::read(data(&format!("faces/s{person}/{photo}.pgm"))).unwrap();
+        let contents = fs::read(test_data(&format!("faces/s{person}/{photo}.pgm"))).unwrap();
         put(folder.path(), &format!("{place}/{person}-{photo}.pgm"), &contents);
     }
     let lines = face(folder.path(), "--gallery people --input in").run().success().json_lines();

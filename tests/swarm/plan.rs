@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::support::{Launch, swing};
+use crate::support::{Launch, swing, test_data};
 
 /// Untasked, `hub` is busy sending its own unit until 4 and the leaves' three until 16. Tasked, it
 /// computes until 7 and sends one unit until 11. The root then takes 2 for each unit.
@@ -67,7 +67,7 @@ fn a_lossy_link_is_gone_around() {
 #[test]
 #[ignore = "needs the Intel Lab data in SWING_TEST_DATA"]
 fn aggregation_helps_on_the_intel_labs_links() {
-    let links = Path::new(&std::env::var("SWING_TEST_DATA").unwrap()).join("intel-lab/connectivity.txt");
+    let links = test_data("intel-lab/connectivity.txt");
     let tree = swing(["plan", "links", "--root", "0"]).arg(links).run().success().text();
     assert!(tree.lines().count() > 50);
     let folder = tempfile::tempdir().unwrap();

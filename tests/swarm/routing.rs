@@ -21,7 +21,6 @@ fn every_policy_shares_the_work_and_keeps_the_order() {
             master.wait_for_lines(20 * rounds);
             master.stdout().contains('a') && master.stdout().contains('b')
         });
-        master.close_stdin();
         assert_eq!(master.finish().success().text().replace(['a', 'b'], ""), numbers(20).repeat(rounds), "{policy}");
     }
 }

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use crate::{
     dashboard::{ANY_PORT, ODD_NAME, Site, device, small_swarm},
-    doctor::ClosedPort,
-    support::{poll, swing},
+    support::{ClosedPort, poll, swing},
 };
 
 #[test]
@@ -46,7 +45,7 @@ fn status_finds_the_process_on_this_device_and_prints_names_as_text() {
 
 #[test]
 fn status_and_top_say_what_is_in_their_way() {
-    let closed = ClosedPort::new();
+    let closed = ClosedPort::take();
     swing(["status", "--http", &closed.address()]).run().exits(1).says("is Swing running there");
     swing(["status", "--http", "two words"]).run().exits(2).says("HOST:PORT");
     swing(["top"]).run().exits(2).says("needs a terminal");

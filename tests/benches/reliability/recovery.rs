@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     rig::{BOTH, Rig, Worker},
-    support::{poll, swing},
+    support::{new_code, poll},
     testbed::{Host, Lan},
 };
 
@@ -87,10 +87,10 @@ fn joining() -> Duration {
 fn finding_a_waiting_worker() -> Duration {
     let lan = Lan::new();
     let (laptop, phone) = (lan.host(), lan.host());
-    let code = swing(["code"]).run().text();
-    let _worker = phone.swing(["join", code.trim(), "--unit", "copy=cat"]).start();
+    let code = new_code();
+    let _worker = phone.swing(["join", &code, "--unit", "copy=cat"]).start();
     thread::sleep(SETTLE);
-    let master = laptop.swing(["map", "copy", "--slots", "0"]).env("SWING_CODE", code.trim()).input("line\n");
+    let master = laptop.swing(["map", "copy", "--slots", "0"]).env("SWING_CODE", &code).input("line\n");
     time(|| master.start().wait_for_lines(1))
 }
 

@@ -11,16 +11,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::support::{Launch, StandIns, program, swing};
+use crate::support::{Launch, StandIns, program};
 
 const SWING: &str = env!("CARGO_BIN_EXE_swing");
 
 fn script(name: &str) -> Launch {
     program(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy").join(name))
-}
-
-fn new_code() -> String {
-    swing(["code"]).run().success().text().trim().into()
 }
 
 /// Has `build.sh` pack `contents` as the program, into the folder `out`, and gives the archive.

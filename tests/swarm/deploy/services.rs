@@ -3,8 +3,8 @@
 
 use std::{fs, path::PathBuf};
 
-use super::{new_code, pack, script, small_program, tree, unpack};
-use crate::support::{Launch, Process, StandIns, program, swing, wait_until};
+use super::{pack, script, small_program, tree, unpack};
+use crate::support::{Launch, Process, StandIns, new_code, program, swing, wait_until};
 
 /// Starts and stops `$command`, for the stand-in managers.
 const SUPERVISOR: &str = r#"

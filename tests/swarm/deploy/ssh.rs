@@ -4,9 +4,9 @@ use std::{fs, os::unix::fs::chown, path::PathBuf};
 
 use tempfile::TempDir;
 
-use super::{SWING, new_code, pack, script, small_program, tree};
+use super::{SWING, pack, script, small_program, tree};
 use crate::{
-    support::{Process, numbers, program},
+    support::{Process, new_code, numbers, program},
     testbed::{Host, Lan},
 };
 

@@ -4,12 +4,10 @@
 mod lan;
 mod recording;
 
-use std::{fs, os::unix::fs::PermissionsExt};
-
 use serde_json::Value;
 
 use self::recording::{Recording, number};
-use crate::support::{Launch, Process, is_running, json_lines, poll, swing, wait_until};
+use crate::support::{Launch, Process, StandIns, is_running, json_lines, poll, swing, wait_until};
 
 /// A master and workers on loopback, in a tree of two children to a device.
 fn swarm(recording: &Recording, devices: usize, window: f64, flags: &[&str]) -> Vec<Process> {
@@ -109,22 +107,14 @@ fn a_program_ends_with_the_run() {
 
 #[test]
 fn a_phones_sensors_are_named_by_the_users_words() {
-    let folder = tempfile::tempdir().unwrap();
+    let phone = StandIns::none();
     let sample =
         "{\n \"TMD2725 Light\": {\n  \"values\": [\n 7 ] },\n \"LSM6 Accelerometer\": { \"values\": [0, 1, 9] }\n}";
-    let script = format!("#!/bin/sh\necho \"$@\" >> calls\n[ \"$1\" = -c ] || echo '{{}} {sample} {sample}'\n");
-    // A file that this process has open for writing cannot be run by a sibling test's child.
-    let write = std::process::Command::new("sh")
-        .args(["-c", "printf %s \"$0\" > termux-sensor", &script])
-        .current_dir(&folder)
-        .status();
-    assert!(write.unwrap().success());
-    fs::set_permissions(folder.path().join("termux-sensor"), fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
-    let run = alone("termux-sensor:light,accelerometer").dir(folder.path()).env("PATH", path).run().success();
+    phone.add("termux-sensor", &format!("[ \"$1\" = -c ] || echo '{{}} {sample} {sample}'"));
+    let run = phone.on(alone("termux-sensor:light,accelerometer")).run().success();
     assert_eq!(
         [total(&run.json_lines(), "light"), total(&run.json_lines(), "accelerometer.2")],
         [(2.0, 14.0), (2.0, 18.0)]
     );
-    assert_eq!(fs::read_to_string(folder.path().join("calls")).unwrap(), "-d 25 -s light,accelerometer\n-c\n");
+    assert_eq!(phone.calls(), "termux-sensor -d 25 -s light,accelerometer\ntermux-sensor -c\n");
 }

@@ -1,13 +1,10 @@
 //! Readings for devices to replay, and the central computation that results must equal.
 
-use std::{
-    collections::BTreeMap,
-    fmt::Write,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fmt::Write, fs, path::PathBuf};
 
 use serde_json::Value;
+
+use crate::support::test_data;
 
 /// The stated error of quantiles.
 const QUANTILE_ERROR: f64 = 0.001;
@@ -31,7 +28,7 @@ impl Recording {
     /// The Intel Berkeley lab's 50 sensors, dealt out to the devices, with `samples` half-hourly
     /// samples of each in a window. The two days repeat if need be.
     pub fn intel_lab(devices: usize, windows: u64, samples: u64) -> Self {
-        let data = Path::new(&std::env::var("SWING_TEST_DATA").unwrap()).join("intel-lab");
+        let data = test_data("intel-lab");
         let mut readings = vec![Vec::new(); devices];
         for (name, file) in [("temperature", "intelTemperatureTest.csv"), ("humidity", "intelHumidityTest.csv")] {
             for (sensor, row) in fs::read_to_string(data.join(file)).unwrap().lines().enumerate() {

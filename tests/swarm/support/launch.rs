@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Finished, Process};
+use super::{Finished, Process, hanging_up};
 
 /// The `swing` binary with these arguments.
 pub fn swing(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Launch {
@@ -49,6 +49,11 @@ impl Launch {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.into(), value.as_ref().into()));
         self
+    }
+
+    /// Sends its downloads to a proxy that hangs up, which stands in for having no Internet.
+    pub fn offline(self) -> Self {
+        self.env("ALL_PROXY", format!("http://{}", hanging_up())).env("NO_PROXY", "").env("no_proxy", "")
     }
 
     /// Uses a `SWING_HOME` that outlasts the process.

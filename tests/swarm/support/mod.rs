@@ -7,12 +7,17 @@
 //! ```
 
 mod launch;
+mod ports;
 mod process;
 mod stand_ins;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 pub use launch::{Launch, program, swing};
+pub use ports::{ClosedPort, hanging_up};
 pub use process::{Finished, JoinCommand, Process};
 pub use stand_ins::StandIns;
 
@@ -38,6 +43,16 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     assert!(poll(|| holds().then_some(())).is_some(), "gave up waiting until {what}");
 }
 
+/// The code of a new swarm.
+pub fn new_code() -> String {
+    swing(["code"]).run().success().text().trim().into()
+}
+
+/// A path in the folder of real data.
+pub fn test_data(path: &str) -> PathBuf {
+    Path::new(&std::env::var_os("SWING_TEST_DATA").expect("set SWING_TEST_DATA to the data's folder")).join(path)
+}
+
 /// The lines `0` to `count - 1`.
 pub fn numbers(count: usize) -> String {
     (0..count).map(|number| format!("{number}\n")).collect()
@@ -51,7 +66,7 @@ pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
 
 /// Parses a JSON file, such as a report.
 #[track_caller]
-pub fn json_file(path: impl AsRef<std::path::Path>) -> serde_json::Value {
+pub fn json_file(path: impl AsRef<Path>) -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
@@ -80,15 +95,15 @@ impl Folder {
 }
 
 impl std::ops::Deref for Folder {
-    type Target = std::path::Path;
+    type Target = Path;
 
-    fn deref(&self) -> &std::path::Path {
+    fn deref(&self) -> &Path {
         self.0.path()
     }
 }
 
-impl AsRef<std::path::Path> for Folder {
-    fn as_ref(&self) -> &std::path::Path {
+impl AsRef<Path> for Folder {
+    fn as_ref(&self) -> &Path {
         self
     }
 }

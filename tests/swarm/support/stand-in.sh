@@ -1,4 +1,4 @@
 #!/bin/sh
 # Logs a call, and runs the script that a test wrote for the name by which it was called.
 echo "${0##*/} $*" >>"${0%/*}/../calls"
-exec sh "$0.sh" "$@"
+exec /bin/sh "$0.sh" "$@"

@@ -24,9 +24,14 @@ impl StandIns {
         Self { folder, termux: false }
     }
 
+    /// A phone with none of Termux's commands.
+    pub fn bare_termux() -> Self {
+        Self { termux: true, ..Self::none() }
+    }
+
     /// A phone whose wake lock works, and that has no Termux:API.
     pub fn termux() -> Self {
-        let phone = Self { termux: true, ..Self::none() };
+        let phone = Self::bare_termux();
         phone.add("termux-wake-lock", "");
         phone.add("termux-wake-unlock", "");
         phone

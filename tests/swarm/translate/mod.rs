@@ -12,7 +12,7 @@ use std::{
 use serde_json::Value;
 use swing_media::models::Store;
 
-use crate::support::{Launch, json_file, swing};
+use crate::support::{Launch, json_file, swing, test_data};
 
 /// A clip of 4.8 s, which the model hears without a mistake.
 const CLIP: &str = "1272-128104-0001.flac";
@@ -26,7 +26,7 @@ static MODELS: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn speech() -> PathBuf {
-    Path::new(&std::env::var_os("SWING_TEST_DATA").expect("set SWING_TEST_DATA")).join("speech")
+    test_data("speech")
 }
 
 fn translate(input: impl AsRef<Path>) -> Launch {
