@@ -28,8 +28,9 @@ use crate::{
     shortfall::ShortfallWatch,
 };
 
-/// Plans are sent no more often than this for each member, since each goes to all of them.
-const PLAN_GAP_PER_MEMBER: Duration = Duration::from_micros(500);
+/// Each member is sent some 120 bytes on each member. A pause of this much for each such pair keeps
+/// plans under 5 MB a second while many devices join; the first change after a calm goes out at once.
+const PLAN_GAP_PER_PAIR: Duration = Duration::from_micros(25);
 /// An interrupted run waits this long for what is in flight.
 const DRAIN_WITHIN: Duration = Duration::from_secs(5);
 /// Workers have this long to finish their units and report; it is above a unit's own limit.
@@ -218,7 +219,7 @@ impl Master {
                 .iter()
                 .rev()
                 .for_each(|member| self.host.post(member.id, self.id, Note::Plan(plan.clone().into())));
-            ctx.run_later(PLAN_GAP_PER_MEMBER * plan.members.len() as u32, |master, ctx| {
+            ctx.run_later(PLAN_GAP_PER_PAIR * plan.members.len().pow(2) as u32, |master, ctx| {
                 master.plan_must_wait = false;
                 master.pump(ctx);
             });
