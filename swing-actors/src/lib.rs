@@ -54,4 +54,4 @@ pub use home::Home;
 pub use report::{DeviceReport, Outcome, Report};
 pub use slots::default_slots;
 pub use swing_net as net;
-pub use text::printable;
+pub use text::{parse_time, printable};

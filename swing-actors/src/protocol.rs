@@ -1,6 +1,6 @@
 //! What devices say to each other. A change here needs a new `swing_net::PROTOCOL_VERSION`.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ pub(crate) enum Cause {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Note {
     Deploy(Box<Spec>),
-    Plan(Box<Plan>),
+    Plan(Arc<Plan>),
     Stop,
     ToMaster(ToMaster),
     ToSource(StreamId, ToSource),

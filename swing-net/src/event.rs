@@ -54,8 +54,6 @@ pub enum Event<P: Protocol> {
         /// What it says.
         notice: P::Notice,
     },
-    /// [`Net::addresses`](crate::Net::addresses) has changed.
-    AddressesChanged,
 }
 
 /// Why a connection was not admitted.

@@ -25,6 +25,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
     RequestError,
+    corked::Corking,
     handover::Handover,
     wire::{Frame, Request, Response},
 };
@@ -152,7 +153,8 @@ impl Exchange {
             .with_substream_upgrade_protocol_override(Version::V1Lazy)
             .with_max_negotiating_inbound_streams(MAX_STREAMS)
             .with_idle_connection_timeout(NEVER);
-        let mut swarm = Swarm::new(Handover(Some((peer, muxer))).boxed(), behaviour, id, config);
+        let mut swarm =
+            Swarm::new(Handover(Some((peer, StreamMuxerBox::new(Corking(muxer))))).boxed(), behaviour, id, config);
         swarm.dial(Multiaddr::empty()).map_err(io::Error::other)?;
         Ok(Self { swarm, peer, connected: false, queues, in_flight: HashMap::new(), unwritten: HashSet::new() })
     }

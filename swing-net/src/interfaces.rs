@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Event, Protocol, node::Node};
+use crate::{Protocol, node::Node};
 
 /// Well inside the time that eviction takes, and too rare to show in an idle device's CPU.
 const POLL_EVERY: Duration = Duration::from_secs(1);
@@ -89,7 +89,6 @@ pub(crate) async fn follow<P: Protocol>(node: Arc<Node<P>>) {
                 link.close();
             }
         }
-        node.emit(Event::AddressesChanged).await;
     }
 }
 

@@ -9,6 +9,7 @@ mod admission;
 mod code;
 mod config;
 mod control;
+mod corked;
 mod dialler;
 mod discovery;
 mod event;

@@ -134,6 +134,16 @@ impl Buffer {
         }
         &mut self.bytes
     }
+
+    /// Room for `len` bytes that `snow` will copy `from` there, and where in the buffer it starts, which is at least
+    /// `least`. On AMD processors a copy takes 16 times as long if its two ends lie almost, but not quite, a whole
+    /// number of pages apart, so the room is aligned like `from`.
+    fn space_for_copy(&mut self, from: &[u8], least: usize, len: usize) -> (usize, &mut [u8]) {
+        const ALIGNMENT: usize = 64;
+        let space = self.space(least + ALIGNMENT + len);
+        let start = least + from.as_ptr().addr().wrapping_sub(space[least..].as_ptr().addr()) % ALIGNMENT;
+        (start, &mut space[start..])
+    }
 }
 
 /// A stream of Noise messages, each after its length.
@@ -156,8 +166,8 @@ impl<S: AsyncRead + Unpin> Encrypted<S> {
                 let len = usize::from(u16::from_be_bytes(len));
                 needed += len;
                 if let Some(message) = rest.get(..len) {
-                    self.opened.live =
-                        0..self.session.read_message(message, self.opened.space(len)).map_err(invalid)?;
+                    let (start, space) = self.opened.space_for_copy(message, 0, len);
+                    self.opened.live = start..start + self.session.read_message(message, space).map_err(invalid)?;
                     self.received.live.start += needed;
                     return Poll::Ready(Ok(true));
                 }
@@ -206,11 +216,11 @@ impl<S: AsyncWrite + Unpin> Encrypted<S> {
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_send_sealed(cx))?;
         if !self.written.is_empty() {
-            let (prefix, space) =
-                self.sealed.space(LENGTH_BYTES + self.written.len() + TAG_BYTES).split_at_mut(LENGTH_BYTES);
+            let (start, space) =
+                self.sealed.space_for_copy(&self.written, LENGTH_BYTES, self.written.len() + TAG_BYTES);
             let len = self.session.write_message(&self.written, space).map_err(invalid)?;
-            prefix.copy_from_slice(&(len as u16).to_be_bytes());
-            self.sealed.live = 0..LENGTH_BYTES + len;
+            self.sealed.bytes[start - LENGTH_BYTES..start].copy_from_slice(&(len as u16).to_be_bytes());
+            self.sealed.live = start - LENGTH_BYTES..start + len;
             self.written.clear();
         }
         self.poll_send_sealed(cx)

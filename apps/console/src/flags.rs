@@ -63,10 +63,8 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|rate| RATES.contains(rate)).ok_or("give a number above 0, such as 24 or 0.5")
 }
 
-/// Reads `500ms` or `2 min`, or a bare number as seconds.
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(&text.trim().to_lowercase()).ok());
+    let time = swing_actors::parse_time(text);
     time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("give a time above 0, such as 500ms, 30s or 2min")
 }

@@ -49,12 +49,12 @@ pub struct Options {
 }
 
 fn window(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let window = seconds.or_else(|| humantime::parse_duration(text).ok());
-    window.filter(|window| (SHORTEST_WINDOW..=LONGEST_WINDOW).contains(window)).ok_or_else(|| {
-        let [shortest, longest] = [SHORTEST_WINDOW, LONGEST_WINDOW].map(humantime::format_duration);
-        format!("give a time from {shortest} to {longest}, such as 1s")
-    })
+    swing_actors::parse_time(text).filter(|window| (SHORTEST_WINDOW..=LONGEST_WINDOW).contains(window)).ok_or_else(
+        || {
+            let [shortest, longest] = [SHORTEST_WINDOW, LONGEST_WINDOW].map(humantime::format_duration);
+            format!("give a time from {shortest} to {longest}, such as 1s")
+        },
+    )
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {

@@ -123,12 +123,12 @@ impl Host {
         let mut links = self.links.borrow_mut();
         let old = links.insert(run, needs.clone()).unwrap_or_default();
         links.retain(|_, needs| !needs.is_empty());
+        let mut wanted_closely = FxHashMap::<PeerId, bool>::default();
+        links.values().flatten().for_each(|need| *wanted_closely.entry(need.peer).or_default() |= need.closely);
         for Need { peer, dialled, .. } in old.into_iter().chain(needs) {
-            let mut wanted = links.values().flatten().filter(|need| need.peer == peer).peekable();
-            if dialled && wanted.peek().is_none() {
-                net.forget(peer);
-            } else {
-                net.watch(peer, wanted.any(|need| need.closely));
+            match wanted_closely.get(&peer) {
+                None if dialled => net.forget(peer),
+                closely => net.watch(peer, closely == Some(&true)),
             }
         }
     }

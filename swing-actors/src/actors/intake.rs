@@ -52,6 +52,8 @@ struct Tray {
     room: (usize, usize),
     /// The number of the first tuple, once the run has begun.
     start_at: Option<u64>,
+    /// A thread that only waits for its next tuple's time need not hear of room.
+    awaits_room: bool,
     closed: bool,
 }
 
@@ -109,7 +111,7 @@ impl Intake {
     pub fn set_room(&self, room: (usize, usize)) {
         let mut tray = self.tray.lock();
         tray.room = room;
-        if !tray.is_full() {
+        if tray.awaits_room && !tray.is_full() {
             self.changed.notify_one();
         }
     }
@@ -134,7 +136,11 @@ impl Intake {
                     self.changed.wait_while_until(&mut tray, |tray| !tray.closed, due);
                 }
             }
-            self.changed.wait_while(&mut tray, |tray| tray.is_full() && !tray.closed);
+            while tray.is_full() && !tray.closed {
+                tray.awaits_room = true;
+                self.changed.wait(&mut tray);
+                tray.awaits_room = false;
+            }
             if tray.closed {
                 break;
             }

@@ -213,12 +213,9 @@ impl Master {
         }
         if self.plan_is_stale && !self.plan_must_wait {
             (self.plan_is_stale, self.plan_must_wait) = (false, true);
-            let plan = self.roster.plan();
+            let plan = Arc::new(self.roster.plan().clone());
             // The master's own sources start last, when the others have the plan.
-            plan.members
-                .iter()
-                .rev()
-                .for_each(|member| self.host.post(member.id, self.id, Note::Plan(plan.clone().into())));
+            plan.members.iter().rev().for_each(|member| self.host.post(member.id, self.id, Note::Plan(plan.clone())));
             ctx.run_later(PLAN_GAP_PER_PAIR * plan.members.len().pow(2) as u32, |master, ctx| {
                 master.plan_must_wait = false;
                 master.pump(ctx);

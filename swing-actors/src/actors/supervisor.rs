@@ -5,6 +5,7 @@
 use std::{
     collections::BTreeMap,
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -116,7 +117,7 @@ impl Supervisor {
     fn take_note(&mut self, from: DeviceId, note: Note, ctx: &mut Context<Self>) {
         let from_master = from == self.run.master.get();
         match note {
-            Note::Plan(plan) if from_master => self.follow(*plan),
+            Note::Plan(plan) if from_master => self.follow(Arc::unwrap_or_clone(plan)),
             Note::Stop if from_master => self.stop(true, ctx),
             Note::ToSource(stream, note) => self.run.signal(&Signal::FromSink(from, stream, note)),
             Note::Ask { stream, sink, cause } => self.run.signal(&Signal::Ask { from, stream, sink, cause }),

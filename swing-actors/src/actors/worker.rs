@@ -282,7 +282,6 @@ impl StreamHandler<swing_net::Event<Wire>> for Worker {
                 certain: dialled,
                 by_master: role == Role::Master,
             }),
-            Heard::AddressesChanged => {}
         }
     }
 }

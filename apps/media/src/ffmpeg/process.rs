@@ -35,7 +35,7 @@ impl Process {
         // Ctrl-C is for Swing, which then lets the program finish the file that it is writing.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
-        let mut child = command.stderr(Stdio::piped()).spawn().map_err(|error| {
+        let mut child = command.env_remove("SWING_CODE").stderr(Stdio::piped()).spawn().map_err(|error| {
             if error.kind() == io::ErrorKind::NotFound {
                 let hint = install_hint(package_of(&program));
                 anyhow!("this needs the program {program}: install it with {hint}")

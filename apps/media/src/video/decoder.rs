@@ -31,7 +31,7 @@ pub fn begin() -> Command {
 pub fn end(command: &mut Command, max_width: u32) {
     let max_height = max_width * MAX_TALLNESS;
     let width = format!("max(1,round(min(min({max_width},iw*sar),{max_height}*dar)))");
-    let filter = format!("scale=w='{width}':h='max(1,round(ow/dar))':flags=bilinear,format=yuvj420p");
+    let filter = format!("scale=w='{width}':h='max(1,round(ow/dar))':flags=area,format=yuvj420p");
     command.args(["-map", "0:V:0", "-filter_threads", "1", "-vf", &filter]);
     command.args(["-c:v", "mjpeg", "-q:v", "3", "-huffman", "default", "-threads", "1"]);
     // With a fine time base no frame of a variable rate is dropped, and with tiny clusters none waits.
