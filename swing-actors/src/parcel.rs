@@ -103,3 +103,61 @@ fn body(envelopes: &[Envelope]) -> Bytes {
     envelopes.iter().for_each(|envelope| envelope.payload.encode(&mut body));
     body.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+    use smallvec::smallvec;
+
+    use super::*;
+    use crate::graph::{payload::Measured, pile::Pile};
+
+    fn mark(stream: StreamId) -> Mark {
+        Mark { stream, floor: 0, span: None }
+    }
+
+    fn envelope(stream: u64, tuples: &[Vec<String>], now: Instant) -> Envelope {
+        let mut pile = Pile::default();
+        tuples.iter().for_each(|items| pile.push(Measured::new(items.iter().cloned().collect())));
+        let (key, payload) = (Key { stream: StreamId(stream), seq: 5, path: 1 }, pile.take().remove(0).unwrap());
+        Envelope { key, payload, fault: None, end: false, born: now, stamp: 0, waited: Duration::ZERO, queued_at: now }
+    }
+
+    fn contents(envelope: &Envelope) -> (Key, Vec<Vec<String>>) {
+        let items = |place| envelope.payload.items::<String>(place).unwrap().to_vec();
+        (envelope.key, (0..envelope.count()).map(items).collect())
+    }
+
+    proptest! {
+        #[test]
+        fn any_slices_arrive_as_sent_and_can_be_sent_on(
+            series in vec((0..3u64, vec(vec(any::<String>(), 0..3), 3..9)), 1..4),
+        ) {
+            let now = Instant::now();
+            let mut sent: Vec<_> = series.iter().map(|(stream, tuples)| envelope(*stream, tuples, now)).collect();
+            for _hop in 0..2 {
+                sent = sent.iter().map(|envelope| envelope.slice(1..envelope.count())).collect();
+                let (parcel, body) = Parcel::pack(&sent, now, mark);
+                let received = parcel.unpack(body, &[None; 3], now, Duration::ZERO).unwrap();
+                prop_assert!(received.iter().map(contents).eq(sent.iter().map(contents)));
+                sent = received;
+            }
+        }
+    }
+
+    #[test]
+    fn labels_that_do_not_fit_are_refused() {
+        let now = Instant::now();
+        let spoilers: [fn(&mut Label); 4] = [
+            |label| label.stream = 1,
+            |label| label.seq = u64::MAX,
+            |label| label.lengths = smallvec![],
+            |label| label.lengths = smallvec![u32::MAX; 3],
+        ];
+        for spoil in spoilers {
+            let (mut parcel, body) = Parcel::pack(&[envelope(0, &[vec!["a".into()]], now)], now, mark);
+            spoil(&mut parcel.labels[0]);
+            assert!(parcel.unpack(body, &[None], now, Duration::ZERO).is_none());
+        }
+    }
+}

@@ -25,6 +25,11 @@ const SEARCH_WIDTHS: [u32; 4] = [640, 320, 160, 1280];
 /// How far below a person's folder photos are looked for, which also ends a loop of links.
 const DEEPEST: usize = 4;
 
+/// The cache is saved after this many photos, so that an interrupted enrolment goes on where it was...
+const SAVE_EVERY: usize = 200;
+/// ...but no more often than this, since each save writes all of it.
+const MOST_SAVES: usize = 50;
+
 /// Each photo under `gallery`, with the name of its person.
 pub fn list(gallery: &Path) -> Result<Vec<(String, PathBuf)>> {
     let entries = if gallery.is_file() { vec![gallery.into()] } else { folder::list(gallery)? };
@@ -82,20 +87,24 @@ impl Enroller<'_> {
         let cache = Home::locate()?.cache_dir().join("galleries").join(format!("{key:016x}"));
         let mut studies: Studies =
             std::fs::read(&cache).ok().and_then(|bytes| rmp_serde::from_slice(&bytes).ok()).unwrap_or_default();
-        let cached = studies.len();
 
         let prints: Vec<u64> = photos.iter().map(|(_, path)| fingerprint(path)).collect();
         let paths = photos.iter().map(|(_, path)| path.as_path());
         let new: Vec<_> = prints.iter().copied().zip(paths).filter(|(print, _)| !studies.contains_key(print)).collect();
+        let cached = studies.len();
+        let mut current: Studies = prints.iter().filter_map(|print| studies.remove_entry(print)).collect();
+        let mut saved = Ok(());
         if !new.is_empty() {
-            studies.extend(self.load()?.study_all(&new));
+            let (loaded, bar) = (self.load()?, progress_bar(new.len()));
+            for some in new.chunks(SAVE_EVERY.max(new.len() / MOST_SAVES)) {
+                current.extend(loaded.study_all(some, &bar));
+                saved = save(&cache, &current);
+            }
+            bar.finish_and_clear();
+        } else if current.len() != cached {
+            saved = save(&cache, &current);
         }
-        let current: Studies = prints.iter().filter_map(|print| studies.remove_entry(print)).collect();
-        if (!new.is_empty() || current.len() != cached)
-            && let Err(cause) = save(&cache, &current)
-        {
-            tracing::warn!("the gallery will be enrolled again next time: {cause:#}");
-        }
+        saved.unwrap_or_else(|cause| tracing::warn!("the gallery will be enrolled again next time: {cause:#}"));
 
         let mut portraits = Vec::new();
         for ((name, path), print) in photos.iter().zip(&prints) {
@@ -125,11 +134,7 @@ impl Enroller<'_> {
 
 impl Loaded {
     /// Studies photos on every core, and warns of those that cannot be read.
-    fn study_all(&self, photos: &[(u64, &Path)]) -> Studies {
-        let bar = ProgressBar::new(photos.len() as u64);
-        if let Ok(style) = ProgressStyle::with_template("Enrolling {wide_bar} {pos}/{len} photos, {eta} left") {
-            bar.set_style(style);
-        }
+    fn study_all(&self, photos: &[(u64, &Path)], bar: &ProgressBar) -> Studies {
         let taken = AtomicUsize::new(0);
         let study = |&(print, path): &(u64, &Path)| {
             let picture = Photo::open(path).and_then(|photo| photo.pixels(SEARCH_WIDTHS[3]));
@@ -142,13 +147,11 @@ impl Loaded {
             let mine = std::iter::from_fn(|| photos.get(taken.fetch_add(1, Ordering::Relaxed)));
             mine.filter_map(study).collect::<Vec<_>>()
         };
-        let studies = std::thread::scope(|scope| {
+        std::thread::scope(|scope| {
             let threads: Vec<_> = (0..swing_actors::default_slots()).map(|_| scope.spawn(work)).collect();
             let joined = threads.into_iter().map(|thread| thread.join());
             joined.flat_map(|studies| studies.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-        });
-        bar.finish_and_clear();
-        studies
+        })
     }
 
     fn study(&self, photo: &RgbImage) -> Result<Study> {
@@ -164,6 +167,14 @@ impl Loaded {
         }
         Ok(Study { faces: 0, descriptor: Vec::new() })
     }
+}
+
+fn progress_bar(photos: usize) -> ProgressBar {
+    let bar = ProgressBar::new(photos as u64);
+    if let Ok(style) = ProgressStyle::with_template("Enrolling {wide_bar} {pos}/{len} photos, {eta} left") {
+        bar.set_style(style);
+    }
+    bar
 }
 
 /// Changes when the photo is edited or moved, and with each version of Swing.

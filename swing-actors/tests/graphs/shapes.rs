@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use swing_actors::{Bytes, Emit, Graph, Result, Tuple, Unit, testing::Collector};
 
@@ -52,6 +53,37 @@ pub fn totals(count: u64) -> Vec<u64> {
 fn many_cheap_tuples_pass_through_a_chain() {
     let got = results(|graph| graph.iter("n", || 0..50_000u64).map("a", |n| Ok(n + 1)).map("b", |n| Ok(n * 2)));
     assert!(got.into_iter().eq((0..50_000).map(|n| (n + 1) * 2)));
+}
+
+#[test]
+fn cheap_tuples_that_travel_together_each_meet_their_own_fate() {
+    struct Picky;
+    impl Unit for Picky {
+        type In = u64;
+        type Out = (u64, u64);
+
+        fn process(&mut self, n: &u64, out: &mut Emit<(u64, u64)>) -> Result<()> {
+            ensure!(n % 1009 != 7, "stage");
+            out.push((out.origin().seq, *n));
+            Ok(())
+        }
+    }
+    let collector = Collector::new();
+    let sink = collector.clone();
+    let swarm = Swarm::new(move |graph, _| {
+        let numbers = graph.iter("n", || 0..30_000u64);
+        let kept = numbers.filter("some", |n| n % 7 < 4);
+        let checked = kept.map("check", |n| if n % 4999 == 1 { bail!("unit") } else { Ok(*n) });
+        checked.stateful("picky", |_| Ok(Picky)).map("last", |pair| Ok(*pair)).sink("sink", sink.opener());
+    });
+    assert_eq!(swarm.run_on_three().report.emitted, 30_000);
+    let fate = |n: u64| match n {
+        _ if n % 4999 == 1 => Err("unit".to_owned()),
+        _ if n % 1009 == 7 => Err("stage".to_owned()),
+        _ => Ok((n, n)),
+    };
+    let expected = (0..30_000).filter(|n| n % 7 < 4).map(|n| (n, fate(n)));
+    assert!(collector.all().into_iter().map(|collected| (collected.seq, collected.result)).eq(expected));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The app that the benchmark runs: tuples go to a remote unit, and come back whole.
 
 use std::{
+    path::PathBuf,
     sync::{
         Arc, Mutex,
         mpsc::{self, Receiver, SyncSender},
@@ -10,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use swing_actors::{App, Bytes, Graph, Launch, Next, Origin, Sink, Source};
+use swing_actors::{App, Bytes, Emit, Graph, Launch, Next, Origin, Setup, SharedFile, Sink, Source, Unit};
 
 /// What the source gives.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -27,23 +28,40 @@ pub enum Until {
     Tuples(u64),
 }
 
-/// Workers need no load, since they host only the unit.
-pub struct Echo(pub Option<Load>);
+/// What lies between the source and the sink.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Shape {
+    #[default]
+    OneUnit,
+    TwoUnits,
+    /// The first of two units passes on every other tuple, so that no two neighbours fare alike.
+    Filtered,
+    Stateful,
+}
+
+/// What the master is to run. Workers need none of it, since they host only the units.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Echo {
+    pub load: Option<Load>,
+    pub shape: Shape,
+    /// A file that each worker must fetch before it is ready.
+    pub model: Option<PathBuf>,
+}
 
 impl App for Echo {
     type Options = swing_actors::graph::NoOptions;
-    type Params = ();
+    type Params = (Shape, Option<SharedFile>);
 
     fn name(&self) -> &str {
         "echo"
     }
 
-    fn prepare(&self, _: Self::Options, _: &mut Launch) -> Result<()> {
-        Ok(())
+    fn prepare(&self, _: Self::Options, launch: &mut Launch) -> Result<Self::Params> {
+        Ok((self.shape, self.model.as_deref().map(|model| launch.share_file(model)).transpose()?))
     }
 
-    fn graph(&self, (): (), graph: &Graph) -> Result<()> {
-        let load = self.0;
+    fn graph(&self, (shape, model): Self::Params, graph: &Graph) -> Result<()> {
+        let load = self.load;
         let (arrived, arrivals) = mpsc::sync_channel(1);
         let arrivals = Arc::new(Mutex::new(Some(arrivals)));
         let open = move || {
@@ -55,7 +73,33 @@ impl App for Echo {
         let check = move |_: &_| {
             Ok(Check { load: load.context("this device takes no results")?, next: 0, arrived: arrived.clone() })
         };
-        graph.master_source("source", open).map("echo", |tuple| Ok(tuple.clone())).sink("sink", check);
+        let pass = move |every| {
+            move |setup: &Setup| model.iter().try_for_each(|model| setup.file(model).map(drop)).map(|()| Pass { every })
+        };
+        let tuples = graph.master_source("source", open);
+        let results = match shape {
+            Shape::OneUnit => tuples.unit("echo", pass(1)),
+            Shape::TwoUnits => tuples.unit("first", pass(1)).unit("echo", pass(1)),
+            Shape::Filtered => tuples.unit("first", pass(2)).unit("echo", pass(1)),
+            Shape::Stateful => tuples.stateful("echo", pass(1)),
+        };
+        results.sink("sink", check);
+        Ok(())
+    }
+}
+
+struct Pass {
+    every: u64,
+}
+
+impl Unit for Pass {
+    type In = Bytes;
+    type Out = Bytes;
+
+    fn process(&mut self, tuple: &Bytes, out: &mut Emit<Bytes>) -> Result<()> {
+        if out.origin().seq.is_multiple_of(self.every) {
+            out.push(tuple.clone());
+        }
         Ok(())
     }
 }

@@ -5,13 +5,13 @@ mod echo;
 mod peer;
 mod trial;
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use self::{
-    echo::{Load, Until},
+    echo::{Echo, Load, Shape, Until},
     trial::Trial,
 };
 
@@ -43,6 +43,8 @@ pub struct Args {
 enum Case {
     /// Tuples a second through one worker
     Throughput,
+    /// The same for small tuples through other graphs
+    Graphs,
     /// What one remote unit adds, with one frame in flight
     Latency,
     /// CPU on each device at 24 frames a second
@@ -51,6 +53,8 @@ enum Case {
     Peers,
     /// Memory after an input, and after one ten times as long
     Length,
+    /// The time until 8 workers have a model of 10 MB, and one of 100 MB
+    Transfer,
 }
 
 #[derive(Serialize)]
@@ -85,22 +89,31 @@ pub fn run(args: Args) -> Result<()> {
 fn measure(case: Case, args: &Args, mut record: impl FnMut(String, f64, &'static str)) -> Result<()> {
     let time = Duration::from_secs(args.seconds);
     let frames = Load { bytes: FRAME_BYTES, until: Until::Elapsed(time), one_in_flight: false };
+    let echo = |load| Echo { load: Some(load), ..Echo::default() };
     match case {
         Case::Throughput => {
             for &bytes in &args.sizes {
-                let trial = Trial::run(Load { bytes, ..frames }, 1, None)?;
+                let trial = Trial::run(echo(Load { bytes, ..frames }), 1, None)?;
                 record(format!("{bytes} B"), trial.report.throughput, "tuples/s");
                 record(format!("{bytes} B, CPU"), trial.cpu_micros_a_tuple(), "us/tuple");
             }
         }
+        Case::Graphs => {
+            for (name, shape) in
+                [("two units", Shape::TwoUnits), ("filtered", Shape::Filtered), ("stateful", Shape::Stateful)]
+            {
+                let trial = Trial::run(Echo { shape, ..echo(Load { bytes: SIZES[0], ..frames }) }, 1, None)?;
+                record(format!("{} B, {name}", SIZES[0]), trial.report.throughput, "tuples/s");
+            }
+        }
         Case::Latency => {
-            let trial = Trial::run(Load { one_in_flight: true, ..frames }, 1, None)?;
+            let trial = Trial::run(echo(Load { one_in_flight: true, ..frames }), 1, None)?;
             record("latency, median".into(), trial.report.latency_ms.p50 * 1e3, "us");
             record("latency, p99".into(), trial.report.latency_ms.p99 * 1e3, "us");
             record("latency, CPU".into(), trial.cpu_micros_a_tuple(), "us/tuple");
         }
         Case::Overhead => {
-            let trial = Trial::run(Load { until: Until::Elapsed(3 * time), ..frames }, 1, Some(24.0))?;
+            let trial = Trial::run(echo(Load { until: Until::Elapsed(3 * time), ..frames }), 1, Some(24.0))?;
             for (device, cost) in [("master", trial.master), ("worker", trial.workers[0])] {
                 record(format!("24 FPS, {device}"), 100.0 * cost.cpu_seconds / trial.report.seconds, "% of a core");
             }
@@ -109,16 +122,29 @@ fn measure(case: Case, args: &Args, mut record: impl FnMut(String, f64, &'static
             for workers in [8, 64] {
                 record(
                     format!("{workers} workers, CPU"),
-                    Trial::run(frames, workers, None)?.cpu_micros_a_tuple(),
+                    Trial::run(echo(frames), workers, None)?.cpu_micros_a_tuple(),
                     "us/tuple",
                 );
             }
         }
         Case::Length => {
             for tuples in [500_000, 5_000_000] {
-                let trial = Trial::run(Load { bytes: SIZES[0], until: Until::Tuples(tuples), ..frames }, 1, None)?;
+                let trial =
+                    Trial::run(echo(Load { bytes: SIZES[0], until: Until::Tuples(tuples), ..frames }), 1, None)?;
                 record(format!("{tuples} tuples, CPU"), trial.cpu_micros_a_tuple(), "us/tuple");
                 record(format!("{tuples} tuples, master"), trial.master.resident_bytes as f64 / 1e6, "MB");
+            }
+        }
+        Case::Transfer => {
+            for megabytes in [10, 100] {
+                let mut model = tempfile::NamedTempFile::new()?;
+                model.write_all(&vec![7; megabytes * 1_000_000])?;
+                let app = Echo { model: Some(model.path().into()), ..echo(Load { until: Until::Tuples(1), ..frames }) };
+                record(
+                    format!("{megabytes} MB to 8 workers"),
+                    Trial::run(app, 8, None)?.getting_ready.as_secs_f64(),
+                    "s",
+                );
             }
         }
     }

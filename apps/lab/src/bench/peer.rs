@@ -17,12 +17,12 @@ use swing_actors::{
 };
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::echo::{Echo, Load};
+use super::echo::Echo;
 
 #[derive(Serialize, Deserialize)]
 pub enum Part {
     /// Answers with its address, and at the end with a [`Measured`].
-    Master { code: String, load: Load, rate: Option<f64>, workers: u32 },
+    Master { code: String, app: Echo, rate: Option<f64>, workers: u32 },
     /// Answers each further line with its [`Cost`], and ends when stdin does.
     Worker { code: String, master: SocketAddr },
 }
@@ -43,16 +43,16 @@ pub struct Measured {
 pub fn play() -> Result<()> {
     let mut lines = io::stdin().lines();
     match serde_json::from_str(&lines.next().context("a benchmark's peer needs its part on stdin")??)? {
-        Part::Master { code, load, rate, workers } => {
-            let config = DeviceConfig { slots: 0, watch: true, rate, ..config(&code, None, Some(load))? };
+        Part::Master { code, app, rate, workers } => {
+            let config = DeviceConfig { slots: 0, watch: true, rate, ..config(&code, None, app.clone())? };
             let (device, events) = Device::start(config)?;
+            let job = Job::new(Prepared::new(&app, NoOptions {}, Launch::default())?);
             answer(&device.addresses()[0])?;
             let started = thread::spawn(move || {
                 events.iter().find(|event| *event == Event::Started);
                 let started = ProcessTime::now();
                 answer(&"started").map(|()| started)
             });
-            let job = Job::new(Prepared::new(&Echo(None), NoOptions {}, Launch::default())?);
             let outcome = device.run(Job { min_workers: workers, ..job })?;
             outcome.error.map_or(Ok(()), |error| Err(anyhow::anyhow!(error)))?;
             let started = started.join().ok().context("the run never started")??;
@@ -60,7 +60,8 @@ pub fn play() -> Result<()> {
             device.leave();
         }
         Part::Worker { code, master } => {
-            let (device, _events) = Device::start(DeviceConfig { slots: 1, ..config(&code, Some(master), None)? })?;
+            let (device, _events) =
+                Device::start(DeviceConfig { slots: 1, ..config(&code, Some(master), Echo::default())? })?;
             let mut last_asked = ProcessTime::now();
             for _ in lines {
                 answer(&cost_since(std::mem::replace(&mut last_asked, ProcessTime::now()))?)?;
@@ -71,7 +72,7 @@ pub fn play() -> Result<()> {
     Ok(())
 }
 
-fn config(code: &str, master: Option<SocketAddr>, load: Option<Load>) -> Result<DeviceConfig> {
+fn config(code: &str, master: Option<SocketAddr>, app: Echo) -> Result<DeviceConfig> {
     let network = Network {
         code: code.parse()?,
         role: if master.is_some() { Role::Worker } else { Role::Master },
@@ -79,7 +80,7 @@ fn config(code: &str, master: Option<SocketAddr>, load: Option<Load>) -> Result<
         mdns: false,
         masters: master.into_iter().map(Into::into).collect(),
     };
-    Ok(DeviceConfig { apps: vec![Arc::new(Echo(load))], network: Some(network), ..DeviceConfig::new(Home::locate()?) })
+    Ok(DeviceConfig { apps: vec![Arc::new(app)], network: Some(network), ..DeviceConfig::new(Home::locate()?) })
 }
 
 fn answer(value: &impl Serialize) -> Result<()> {
