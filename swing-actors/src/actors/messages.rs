@@ -65,7 +65,6 @@ pub(super) enum Signal {
     Marks,
     /// The stats actor's beat, once a second.
     Tick,
-    FromSink(DeviceId, StreamId, ToSource),
     Ask {
         from: DeviceId,
         stream: StreamId,
@@ -78,6 +77,11 @@ pub(super) enum Signal {
     Stop(Guard),
     Abort,
 }
+
+/// What the sink on a device says to a source.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct FromSink(pub DeviceId, pub ToSource);
 
 /// A timer has run out, or a thread or a slot has become ready.
 #[derive(Message)]

@@ -263,7 +263,7 @@ impl Handler<Signal> for RouterActor {
             Signal::Tick => self.router.report(now),
             Signal::Stop(_) | Signal::Abort => return ctx.stop(),
             Signal::Marks => {}
-            Signal::FromSink(..) | Signal::Ask { .. } | Signal::Leave => return,
+            Signal::Ask { .. } | Signal::Leave => return,
         }
         self.pump(now, ctx);
     }

@@ -12,7 +12,7 @@ use swing_net::Keep;
 
 use super::{
     host::{Host, PeerState},
-    messages::{Child, Deliver, Forward, Signal},
+    messages::{Child, Deliver, Forward, FromSink, Signal},
     supervisor::{Supervisor, Update},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     graph::topology::Topology,
     ids::{DeviceId, Key, NodeId, RunId, StreamId},
     membership::{Plan, StreamInfo},
-    protocol::{Failure, Mark, Note, Spec, ToMaster},
+    protocol::{Failure, Mark, Note, Spec, ToMaster, ToSource},
 };
 
 /// The streams in the plan.
@@ -36,6 +36,7 @@ impl Streams {
 /// The actors of each node.
 #[derive(Default)]
 pub(super) struct Wiring {
+    pub sources: FxHashMap<StreamId, Recipient<FromSink>>,
     pub routers: FxHashMap<NodeId, Recipient<Forward>>,
     pub couriers: FxHashMap<NodeId, Recipient<Forward>>,
     pub instances: FxHashMap<NodeId, Recipient<Deliver>>,
@@ -132,10 +133,18 @@ impl Run {
 
     /// Sends a note, by way of the master if there is no connection to the device.
     pub fn post(&self, to: DeviceId, note: Note) {
-        match self.relay_for(to) {
-            Some(master) => self.host.post(master, self.id, Note::Relay { from: self.host.me, to, note: note.into() }),
-            None => self.host.post(to, self.id, note),
+        match (self.relay_for(to), note) {
+            (_, Note::ToSource(stream, note)) if to == self.host.me => self.tell_source(to, stream, note),
+            (Some(master), note) => {
+                self.host.post(master, self.id, Note::Relay { from: self.host.me, to, note: note.into() })
+            }
+            (None, note) => self.host.post(to, self.id, note),
         }
+    }
+
+    /// Passes a sink's note to a source on this device.
+    pub fn tell_source(&self, from: DeviceId, stream: StreamId, note: ToSource) {
+        self.wiring.borrow().sources.get(&stream).inspect(|source| source.do_send(FromSink(from, note)));
     }
 
     pub fn tell_master(&self, note: ToMaster) {

@@ -14,7 +14,7 @@ use super::{
     alarm::Alarm,
     host::PeerState,
     intake::{Intake, News, Read},
-    messages::{Guard, Sample, Sampled, Signal, Wake},
+    messages::{FromSink, Guard, Sample, Sampled, Signal, Wake},
     run::Run,
     supervisor::Update,
 };
@@ -227,6 +227,7 @@ impl Actor for SourceActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
+        self.run.wiring.borrow_mut().sources.insert(self.stream.id, ctx.address().recipient());
         if let Some(opening) = self.opening.take() {
             self.intake.open(&self.stream.name, opening, self.run.host.config.rate, ctx.address().recipient());
         }
@@ -276,14 +277,6 @@ impl Handler<Signal> for SourceActor {
                     self.doubt_all(Cause::Loss);
                 }
             }
-            Signal::FromSink(device, stream, note) if stream == self.stream.id => match (note, &mut self.window) {
-                (ToSource::Progress { sink, next, latency, dropped_half_done }, Some(window)) => {
-                    self.shedding.hear(dropped_half_done);
-                    window.confirm(now, (device, sink), next, latency)
-                }
-                (ToSource::Received { ranges, cause }, _) => self.replay(&ranges, cause),
-                _ => {}
-            },
             Signal::Tick => return self.shedding.next_round(),
             Signal::Leave => self.close(),
             Signal::Stop(guard) if Arc::strong_count(&self.intake) > 1 => {
@@ -294,6 +287,22 @@ impl Handler<Signal> for SourceActor {
             }
             Signal::Stop(_) | Signal::Abort => return ctx.stop(),
             _ => return,
+        }
+        self.pump(ctx);
+    }
+}
+
+impl Handler<FromSink> for SourceActor {
+    type Result = ();
+
+    fn handle(&mut self, FromSink(device, note): FromSink, ctx: &mut Context<Self>) {
+        let Some(window) = self.window.as_mut().filter(|_| self.stopping.is_none()) else { return };
+        match note {
+            ToSource::Progress { sink, next, latency, dropped_half_done } => {
+                self.shedding.hear(dropped_half_done);
+                window.confirm(Instant::now(), (device, sink), next, latency);
+            }
+            ToSource::Received { ranges, cause } => self.replay(&ranges, cause),
         }
         self.pump(ctx);
     }

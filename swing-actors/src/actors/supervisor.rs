@@ -119,7 +119,7 @@ impl Supervisor {
         match note {
             Note::Plan(plan) if from_master => self.follow(Arc::unwrap_or_clone(plan)),
             Note::Stop if from_master => self.stop(true, ctx),
-            Note::ToSource(stream, note) => self.run.signal(&Signal::FromSink(from, stream, note)),
+            Note::ToSource(stream, note) => self.run.tell_source(from, stream, note),
             Note::Ask { stream, sink, cause } => self.run.signal(&Signal::Ask { from, stream, sink, cause }),
             Note::Mark(mark) if self.run.streams().0.contains_key(&mark.stream) => {
                 self.run.raise_mark(mark);
