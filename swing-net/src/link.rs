@@ -8,7 +8,8 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Instant,
+    task::Poll,
+    time::{Duration, Instant},
 };
 
 use futures::{AsyncReadExt, AsyncWriteExt};
@@ -34,6 +35,9 @@ use crate::{
     socket::SocketInfo,
     wire::{self, Control, Request},
 };
+
+/// How soon after a liveness tick traffic may bring on the next: within a frame at 24 a second.
+const EARLY_TICK: Duration = Duration::from_millis(35);
 
 /// What other tasks and threads may do with a link.
 pub(crate) struct Link {
@@ -229,7 +233,14 @@ async fn mind_liveness<P: Protocol>(node: &Node<P>, link: &Link) {
                 Action::Evict => return,
             }
         }
-        let next_tick = liveness.next_tick().into();
-        let _ = tokio::time::timeout_at(next_tick, link.signs_changed.notified()).await;
+        // This task is polled for all the link's traffic. A tick then spares the device a wake-up of its own.
+        let early = Instant::now() + EARLY_TICK;
+        let awake_anyway = poll_fn(|_| if Instant::now() < early { Poll::Pending } else { Poll::Ready(()) });
+        tokio::select! {
+            biased;
+            () = awake_anyway => {}
+            () = link.signs_changed.notified() => {}
+            () = tokio::time::sleep_until(liveness.next_tick().into()) => {}
+        }
     }
 }

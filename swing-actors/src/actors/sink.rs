@@ -4,17 +4,21 @@
 use std::{
     collections::VecDeque,
     rc::Rc,
-    sync::mpsc::{self, SyncSender},
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender},
+    },
     time::{Duration, Instant},
 };
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
+use parking_lot::Mutex;
 
 use super::{
     lanes::{Lane, Lanes},
     messages::{Deliver, Guard, Sample, Sampled, Signal},
     run::Run,
-    sink_thread::{self, News, Page},
+    sink_thread::{Desk, News, Page, Receipt, SinkThread},
     supervisor::Update,
     threads::{self, Stride},
 };
@@ -33,6 +37,8 @@ use crate::{
 /// The path's latency is the median of this many samples, so that one straggler does not stretch
 /// the reorder span.
 const LATENCY_SAMPLES: usize = 9;
+/// While live results come at least this often, each is confirmed when the next arrives, which saves a wake-up.
+const STEADY: Duration = Duration::from_millis(100);
 
 pub(super) struct SinkActor {
     run: Rc<Run>,
@@ -40,7 +46,9 @@ pub(super) struct SinkActor {
     opening: Option<(OpenSink, Output)>,
     lanes: Lanes<LaneState>,
     thread: Option<SyncSender<Vec<Page>>>,
+    desk: Arc<Mutex<Desk>>,
     working: bool,
+    last_handed: Instant,
     stride: Stride,
     counts: SinkCounts,
     meter: LatencyMeter,
@@ -67,7 +75,9 @@ impl SinkActor {
             opening: Some((open, output)),
             lanes: Lanes(Vec::new()),
             thread: None,
+            desk: Arc::default(),
             working: true,
+            last_handed: Instant::now(),
             stride: Stride(1),
             counts: SinkCounts { local, ..SinkCounts::default() },
             meter: LatencyMeter::default(),
@@ -81,25 +91,54 @@ impl SinkActor {
 
     fn pump(&mut self) {
         self.catch_up();
+        let receipt = {
+            let mut desk = self.desk.lock();
+            desk.is_awaited = true;
+            desk.receipt.take()
+        };
+        receipt.into_iter().for_each(|receipt| self.account_for(receipt));
         if !self.working {
-            let (now, mut pages) = (Instant::now(), Vec::new());
-            for lane in &mut self.lanes.0 {
-                let released: Vec<_> = lane.release_all(now, self.stride.0).collect();
-                for parts in released.iter().filter(|parts| !parts[0].end && Fault::worst(parts).is_none()) {
-                    self.meter.record(now.saturating_duration_since(parts[0].born), parts[0].count());
-                }
-                if !released.is_empty() {
-                    pages.push(Page(lane.stream.clone(), released));
-                }
-            }
-            self.working =
-                !pages.is_empty() && self.thread.as_ref().is_some_and(|thread| thread.try_send(pages).is_ok());
+            self.hand_over(Instant::now());
         }
         if self.leads {
             let streams = || self.lanes.0.iter().map(|lane| &lane.stream);
             let mut progress = self.run.host.boards.progress.lock();
             progress.done = self.counts.delivered + self.counts.dropped + self.counts.failed;
             progress.expected = streams().map(|s| Some(s.expected?.saturating_sub(s.write_from))).sum();
+        }
+    }
+
+    /// Gives the thread the results whose turn has come.
+    fn hand_over(&mut self, now: Instant) {
+        let (mut pages, mut can_wait) = (Vec::new(), now < self.last_handed + STEADY);
+        for lane in &mut self.lanes.0 {
+            let released: Vec<_> = lane.release_all(now, self.stride.0).collect();
+            for parts in released.iter().filter(|parts| !parts[0].end && Fault::worst(parts).is_none()) {
+                self.meter.record(now.saturating_duration_since(parts[0].born), parts[0].count());
+            }
+            if !released.is_empty() {
+                can_wait &= lane.stream.live && !lane.ended && lane.reorder.peek().is_none();
+                pages.push(Page(lane.stream.clone(), released));
+            }
+        }
+        if !pages.is_empty() {
+            (self.desk.lock().is_awaited, self.last_handed) = (!can_wait, now);
+            self.working = self.thread.as_ref().is_some_and(|thread| thread.try_send(pages).is_ok());
+        }
+    }
+
+    fn account_for(&mut self, Receipt { reached, tally, tuples, took }: Receipt) {
+        self.working = false;
+        self.stride.learn(tuples, took);
+        self.report.busy += took;
+        self.report.tuples_out += tally.delivered;
+        self.counts.delivered += tally.delivered;
+        self.counts.dropped += tally.dropped;
+        self.counts.failed += tally.failed;
+        for (stream, next) in reached {
+            let Some(index) = self.lanes.0.iter().position(|lane| lane.stream.id == stream) else { continue };
+            self.lanes.0[index].state.written = next;
+            self.confirm(&self.lanes.0[index]);
         }
     }
 
@@ -132,10 +171,9 @@ impl Actor for SinkActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let Some((open, output)) = self.opening.take() else { return };
-        let (actor, (thread, inbox)) = (ctx.address().recipient(), mpsc::sync_channel(1));
-        match threads::spawn(&self.run.topology.node(self.node).name, move || {
-            sink_thread::run(&open, &output, inbox, &actor)
-        }) {
+        let writer = SinkThread { open, output, desk: self.desk.clone(), actor: ctx.address().recipient() };
+        let (thread, inbox) = mpsc::sync_channel(1);
+        match threads::spawn(&self.run.topology.node(self.node).name, move || writer.run(inbox)) {
             Ok(()) => self.thread = Some(thread),
             Err(error) => self.run.update(Update::Broke(self.node, Failure::of(&error))),
         }
@@ -176,20 +214,11 @@ impl Handler<News> for SinkActor {
 
     fn handle(&mut self, news: News, ctx: &mut Context<Self>) {
         match news {
-            News::Opened => self.run.update(Update::Hosting(self.node, Hosting::Ready)),
-            News::Wrote { reached, tally, tuples, took } => {
-                self.stride.learn(tuples, took);
-                self.report.busy += took;
-                self.report.tuples_out += tally.delivered;
-                self.counts.delivered += tally.delivered;
-                self.counts.dropped += tally.dropped;
-                self.counts.failed += tally.failed;
-                for (stream, next) in reached {
-                    let Some(index) = self.lanes.0.iter().position(|lane| lane.stream.id == stream) else { continue };
-                    self.lanes.0[index].state.written = next;
-                    self.confirm(&self.lanes.0[index]);
-                }
+            News::Opened => {
+                self.working = false;
+                self.run.update(Update::Hosting(self.node, Hosting::Ready));
             }
+            News::Wrote => {}
             News::Closed(failure) => {
                 self.thread = None;
                 failure.into_iter().for_each(|failure| self.run.update(Update::Broke(self.node, failure)));
@@ -198,7 +227,6 @@ impl Handler<News> for SinkActor {
                 };
             }
         }
-        self.working = false;
         self.pump();
     }
 }
@@ -231,6 +259,7 @@ impl Handler<Sample> for SinkActor {
     type Result = Sampled;
 
     fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
+        self.pump();
         let counts = SinkCounts { latency: self.meter.overall(), recent_latency: self.meter.recent(), ..self.counts };
         Sampled(ActorReport { mailbox: self.lanes.depth(), detail: Detail::Sink(counts), ..self.report.clone() })
     }

@@ -8,6 +8,7 @@ use std::{
 
 use actix::{Message, Recipient};
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::threads;
 use crate::{
@@ -31,38 +32,71 @@ pub(super) struct Tally {
     pub failed: u64,
 }
 
+/// The thread's account of the pages that it last wrote.
+pub(super) struct Receipt {
+    pub reached: Vec<(StreamId, u64)>,
+    pub tally: Tally,
+    pub tuples: usize,
+    pub took: Duration,
+}
+
+/// Where the thread leaves its receipt.
+#[derive(Default)]
+pub(super) struct Desk {
+    pub receipt: Option<Receipt>,
+    /// Whether the actor must be told. Otherwise it looks when it next wakes.
+    pub is_awaited: bool,
+}
+
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) enum News {
     Opened,
-    Wrote { reached: Vec<(StreamId, u64)>, tally: Tally, tuples: usize, took: Duration },
+    Wrote,
     Closed(Option<Failure>),
 }
 
-/// Opens the sink and writes pages until their sender is dropped.
-pub(super) fn run(open: &OpenSink, output: &Output, inbox: mpsc::Receiver<Vec<Page>>, actor: &Recipient<News>) {
-    let failure = threads::guarded(|| serve(open(output)?, inbox, actor)).err();
-    actor.do_send(News::Closed(failure.map(|error| explain(&error, output))));
+pub(super) struct SinkThread {
+    pub open: OpenSink,
+    pub output: Output,
+    pub desk: Arc<Mutex<Desk>>,
+    pub actor: Recipient<News>,
 }
 
-fn serve(mut sink: Box<dyn AnySink>, inbox: mpsc::Receiver<Vec<Page>>, actor: &Recipient<News>) -> Result<()> {
-    actor.do_send(News::Opened);
-    for pages in inbox {
-        let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
-        for Page(stream, released) in pages {
-            for parts in &released {
-                let first = Origin { source: &stream.name, seq: parts[0].key.seq };
-                for place in (0..parts[0].count()).filter(|place| first.plus(*place).seq >= stream.write_from) {
-                    write(&mut *sink, first.plus(place), parts, place, &mut tally)?;
-                }
-                tuples += parts[0].count();
-            }
-            reached.extend(released.last().map(|parts| (stream.id, parts[0].end_seq())));
-        }
-        sink.flush()?;
-        actor.do_send(News::Wrote { reached, tally, tuples, took: started.elapsed() });
+impl SinkThread {
+    /// Opens the sink and writes pages until their sender is dropped.
+    pub fn run(self, inbox: mpsc::Receiver<Vec<Page>>) {
+        let failure = threads::guarded(|| self.serve(inbox)).err();
+        self.actor.do_send(News::Closed(failure.map(|error| explain(&error, &self.output))));
     }
-    sink.finish()
+
+    fn serve(&self, inbox: mpsc::Receiver<Vec<Page>>) -> Result<()> {
+        let mut sink = (self.open)(&self.output)?;
+        self.actor.do_send(News::Opened);
+        for pages in inbox {
+            let receipt = Some(write_pages(&mut *sink, pages)?);
+            if std::mem::replace(&mut *self.desk.lock(), Desk { receipt, is_awaited: false }).is_awaited {
+                self.actor.do_send(News::Wrote);
+            }
+        }
+        sink.finish()
+    }
+}
+
+fn write_pages(sink: &mut dyn AnySink, pages: Vec<Page>) -> Result<Receipt> {
+    let (started, mut tally, mut reached, mut tuples) = (Instant::now(), Tally::default(), Vec::new(), 0);
+    for Page(stream, released) in pages {
+        for parts in &released {
+            let first = Origin { source: &stream.name, seq: parts[0].key.seq };
+            for place in (0..parts[0].count()).filter(|place| first.plus(*place).seq >= stream.write_from) {
+                write(sink, first.plus(place), parts, place, &mut tally)?;
+            }
+            tuples += parts[0].count();
+        }
+        reached.extend(released.last().map(|parts| (stream.id, parts[0].end_seq())));
+    }
+    sink.flush()?;
+    Ok(Receipt { reached, tally, tuples, took: started.elapsed() })
 }
 
 fn write(sink: &mut dyn AnySink, origin: Origin, parts: &[Envelope], place: usize, tally: &mut Tally) -> Result<()> {
