@@ -10,53 +10,26 @@ Rounds alternate between the contenders, and each figure is the median of its ro
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
-import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import zmq_echo
+from swarm import cpu_seconds, swarm
 
 SIZES = (100, 6_000, 72_000, 1_000_000)
 MAP_LINES = 1_000_000
 IDLE_SECONDS = 10
-LOOPBACK = ("--listen", "127.0.0.1:0")
 
 Figures = dict[str, float]
 
 
-@contextmanager
-def swarm(swing: Path) -> Iterator[tuple[subprocess.Popen[bytes], subprocess.Popen[bytes], float]]:
-    """A `swing map` master with no slots, a worker that offers `cat`, and when the worker started."""
-    with tempfile.TemporaryDirectory() as home:
-        env = {**os.environ, "SWING_HOME": home}
-        pipe = subprocess.PIPE
-        command = [str(swing), "map", "cat", "--slots", "0", *LOOPBACK]
-        with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as master:
-            assert master.stderr is not None
-            peer = next(found[1] for line in master.stderr if (found := re.search(rb"--peer (\S+)", line)))
-            command = [str(swing), "join", "--peer", peer.decode(), "--slots", "1", "--unit", "cat=cat", *LOOPBACK]
-            started = time.perf_counter()
-            with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as worker:
-                try:
-                    yield master, worker, started
-                finally:
-                    worker.terminate()
-                    master.terminate()
-
-
-def cpu_seconds(pid: int) -> float:
-    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
 def swing_map(swing: Path) -> Figures:
     lines = (b"x" * 99 + b"\n") * MAP_LINES
-    with swarm(swing) as (master, _, started):
+    with swarm(swing) as peers:
+        master, started = peers.master, peers.workers_started
         assert master.stdin is not None and master.stdout is not None
         os.write(master.stdin.fileno(), b"first\n")
         assert os.read(master.stdout.fileno(), 6) == b"first\n"
@@ -68,7 +41,8 @@ def swing_map(swing: Path) -> Figures:
 
 
 def idle_worker(swing: Path) -> Figures:
-    with swarm(swing) as (_, worker, _):
+    with swarm(swing) as peers:
+        [worker] = peers.workers
         time.sleep(2)
         before = cpu_seconds(worker.pid)
         time.sleep(IDLE_SECONDS)
@@ -122,12 +96,14 @@ def main() -> None:
     swing = args.build / "swing"
     samples = defaultdict(list)
     for _ in range(args.rounds):
-        measured = swing_bench(swing, args.seconds, "--only", "throughput,latency") | pyzmq(args.seconds)
+        measured = swing_bench(swing, args.seconds, "--only", "throughput,graphs,latency") | pyzmq(args.seconds)
         measured |= swing_map(swing) | limits(args.build / "examples" / "limits", args.seconds)
+        measured |= swing_bench(swing, 3 * args.seconds, "--only", "overhead,peers,transfer")
+        measured["pyzmq 24 FPS, sender"] = zmq_echo.paced_cpu(SIZES[1], 24, 9 * args.seconds)
         for name, value in measured.items():
             samples[name].append(value)
     figures = {name: statistics.median(values) for name, values in samples.items()}
-    figures |= swing_bench(swing, 3 * args.seconds, "--only", "overhead,peers,length") | idle_worker(swing)
+    figures |= swing_bench(swing, 3 * args.seconds, "--only", "length") | idle_worker(swing)
     if args.json:
         print(json.dumps(figures))
     else:

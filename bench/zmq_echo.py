@@ -78,5 +78,17 @@ def round_trip(size: int, seconds: float) -> float:
     return statistics.median(trips) * 1e6
 
 
+def paced_cpu(size: int, rate: int, seconds: int) -> float:
+    """The sender's percent of a core, at so many tuples a second."""
+    data = os.urandom(size)
+    with connection() as socket:
+        began, used = time.perf_counter(), time.process_time()
+        for seq in range(rate * seconds):
+            time.sleep(max(0, began + seq / rate - time.perf_counter()))
+            socket.send(msgpack.packb((seq, data)))
+            msgpack.unpackb(socket.recv())
+        return 100 * (time.process_time() - used) / (time.perf_counter() - began)
+
+
 if __name__ == "__main__":
     serve()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measures what monitoring costs in processor time, on Linux: tests/monitoring-cost.sh PATH_TO_SWING
+# Measures what monitoring costs in processor time, on Linux: bench/monitoring-cost.sh PATH_TO_SWING
 # It counts processor time rather than wall time, so that other load on the machine matters little.
 set -eu
 
