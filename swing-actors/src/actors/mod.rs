@@ -10,6 +10,7 @@ mod deployment;
 mod host;
 mod instance;
 mod intake;
+mod job;
 mod lanes;
 mod launch;
 mod master;

@@ -10,6 +10,8 @@ use std::{
 };
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use futures::future::OptionFuture;
+use swing_net::Net;
 
 use super::{
     deployment,
@@ -182,7 +184,10 @@ impl Supervisor {
             if holders.map(|actor| patience(actor.kind)).any(|patience| since.elapsed() < patience) {
                 ctx.run_later(LEAVE_POLL, move |supervisor, ctx| supervisor.leave(since, ctx));
             } else {
-                supervisor.stop(true, ctx);
+                // Its farewell must not overtake an ACK that is long with results, or those tuples would run again.
+                let net = supervisor.run.host.net.clone();
+                let flushed = async move { OptionFuture::from(net.as_ref().map(Net::flush)).await };
+                ctx.spawn(flushed.into_actor(supervisor).map(|_, supervisor, ctx| supervisor.stop(true, ctx)));
             }
         });
         ctx.spawn(sampling);

@@ -9,26 +9,25 @@ use std::{
 };
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
-use parking_lot::Mutex;
 
 use super::{
     alarm::Alarm,
-    instance::{self, Happened, News, Order, Work},
-    messages::{Deliver, Guard, Reply, Sample, Sampled, Signal, Wake},
+    instance::{self, Happened, News, Order},
+    job::Job,
+    messages::{Deliver, Guard, Sample, Sampled, Signal, Wake},
     run::Run,
     supervisor::Update,
     threads::FINISH_WITHIN,
 };
 use crate::{
     Fatal, Setup,
-    envelope::{Awaited, Envelope},
+    envelope::Envelope,
     graph::{Interrupter, erased::BuildUnit},
     ids::NodeId,
     membership::Hosting,
     observation::{ActorKind, ActorReport},
     protocol::Response,
-    routing::{Ack, Setback},
-    series::{Series, count_all},
+    series::count_all,
 };
 
 /// Credits keep the queue far below this.
@@ -72,20 +71,6 @@ struct Instance {
     job: Option<Job>,
 }
 
-struct Job {
-    work: Arc<Work>,
-    reply: Reply,
-    time_limit: Option<Duration>,
-    queued: Duration,
-    started: Instant,
-    awaited: Awaited,
-    tuples: usize,
-    /// How many outcomes have been taken from `work`, and for how long there has been no other.
-    taken: usize,
-    stuck_for: Duration,
-    setbacks: Vec<(u32, Setback)>,
-}
-
 impl UnitActor {
     pub fn new(run: Rc<Run>, node: NodeId, build: BuildUnit) -> Self {
         Self {
@@ -125,9 +110,8 @@ impl UnitActor {
             self.hand_back();
         }
         self.dispatch(now, ctx);
-        if self.instances.iter().any(|instance| instance.job.is_some()) {
-            self.watch_at.get_or_insert(now + WATCH_EVERY);
-        }
+        let is_working = self.instances.iter().any(|instance| instance.job.is_some());
+        self.watch_at = is_working.then(|| self.watch_at.unwrap_or(now + WATCH_EVERY));
         self.alarm.set(ctx, now, self.watch_at.into_iter().chain(self.build_at).min());
     }
 
@@ -175,26 +159,11 @@ impl UnitActor {
         while let Some(next) = self.waiting.front()
             && let Some(idle) = self.instances.iter().position(|instance| instance.built && instance.job.is_none())
             && host.slots.borrow_mut().take(me.clone(), next.envelopes.first().map_or(now, |first| first.born))
-            && let Some(Deliver { mut envelopes, time_limit, reply, arrived }) = self.next_waiting()
+            && let Some(request) = self.next_waiting()
         {
-            envelopes.iter_mut().for_each(|envelope| envelope.leave_queue(now));
-            let (awaited, tuples) = (Awaited::of(&envelopes), count_all(&envelopes));
-            let work = Arc::new(Work { envelopes, outcomes: Mutex::default(), pace: host.config.pace });
-            let _ = self.instances[idle].orders.try_send(Order::Work(work.clone(), self.run.streams()));
-            let queued = now.saturating_duration_since(arrived);
-            let (taken, stuck_for, setbacks) = Default::default();
-            self.instances[idle].job = Some(Job {
-                work,
-                reply,
-                time_limit,
-                queued,
-                started: now,
-                awaited,
-                tuples,
-                taken,
-                stuck_for,
-                setbacks,
-            });
+            let job = Job::new(request, host.config.pace, now);
+            let _ = self.instances[idle].orders.try_send(Order::Work(job.work.clone(), self.run.streams()));
+            self.instances[idle].job = Some(job);
         }
         host.wake_next_in_line();
     }
@@ -213,13 +182,9 @@ impl UnitActor {
     fn watch(&mut self, now: Instant) {
         for index in (0..self.instances.len()).rev() {
             let Some(mut job) = self.instances[index].job.take() else { continue };
-            let taken = job.taken;
             let results = self.collect(&mut job);
             self.run.emit(self.node, results, None);
-            job.stuck_for = if job.taken > taken { Duration::ZERO } else { job.stuck_for + WATCH_EVERY };
-            if job.taken < job.tuples && job.time_limit.is_some_and(|limit| job.stuck_for > limit) {
-                job.setbacks.push((job.taken as u32, Setback::TimedOut));
-                job.taken += 1;
+            if job.times_out(WATCH_EVERY) {
                 let took = now - job.started;
                 self.acknowledge(job, took, Vec::new());
                 self.discard(index, now);
@@ -229,26 +194,12 @@ impl UnitActor {
         }
     }
 
-    /// Takes the job's new outcomes, and returns the results among them.
+    /// The job's new results.
     fn collect(&mut self, job: &mut Job) -> Vec<Envelope> {
-        let (outcomes, mut results) = (job.work.outcomes.lock().take(), Vec::new());
-        for outcome in outcomes {
-            let setback = match outcome {
-                Ok(payload) => {
-                    job.awaited.fill(&payload, &mut results);
-                    job.taken += payload.count();
-                    continue;
-                }
-                Err(error) if error.is::<Fatal>() => {
-                    self.run.fail(self.node, &format!("{error:#}"));
-                    self.leaving = true;
-                    Setback::NotTried
-                }
-                Err(error) => Setback::Failed(format!("{error:#}")),
-            };
-            job.awaited.next(1);
-            job.setbacks.push((job.taken as u32, setback));
-            job.taken += 1;
+        let (results, fatal) = job.collect();
+        if let Some(error) = fatal {
+            self.run.fail(self.node, &format!("{error:#}"));
+            self.leaving = true;
         }
         if !results.is_empty() {
             self.breaks_in_a_row = 0;
@@ -257,11 +208,11 @@ impl UnitActor {
         results
     }
 
-    fn acknowledge(&mut self, mut job: Job, busy: Duration, results: Vec<Envelope>) {
-        job.setbacks.extend((job.taken..job.tuples).map(|index| (index as u32, Setback::NotTried)));
+    fn acknowledge(&mut self, job: Job, busy: Duration, results: Vec<Envelope>) {
+        let (ack, reply) = job.conclude(busy);
         self.report.busy += busy;
         self.run.host.slots.borrow_mut().release();
-        self.run.acknowledge(self.node, results, Ack { queued: job.queued, busy, setbacks: job.setbacks }, job.reply);
+        self.run.acknowledge(self.node, results, ack, reply);
     }
 
     fn discard(&mut self, index: usize, now: Instant) {
