@@ -119,6 +119,8 @@ pub(crate) enum ToMaster {
     Stopped(Box<MemberReport>),
     Fatal(Failure),
     Warning(String),
+    /// The app has done what it was asked to.
+    Drain,
     SetPolicy(Policy),
     Rest(DeviceId, bool),
 }

@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 
 use super::{run::Streams, threads};
 use crate::{
-    Broken, Fatal, Setup,
+    Setup,
     envelope::Envelope,
     graph::{
         Interrupter,
-        erased::{AnyUnit, BuildUnit},
+        erased::{AnyUnit, BuildUnit, ends_instance},
         pile::Pile,
     },
 };
@@ -92,7 +92,7 @@ fn perform(unit: &mut dyn AnyUnit, work: &Arc<Work>, streams: &Streams) -> bool 
             *began = Instant::now();
         }
         let abandoned = Arc::strong_count(work) == 1;
-        broke = abandoned || error.is_some_and(|error| error.is::<Broken>() || error.is::<Fatal>());
+        broke = abandoned || error.is_some_and(ends_instance);
         if broke { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let ran = threads::guarded(|| {

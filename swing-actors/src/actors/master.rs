@@ -133,6 +133,7 @@ impl Master {
             }
             ToMaster::Status(status) => self.admit(from, *status),
             ToMaster::Inherit(plan) => self.roster.inherit(Instant::now(), *plan),
+            ToMaster::Drain => self.roster.drain(),
             ToMaster::SetPolicy(policy) => self.roster.set_policy(policy),
             ToMaster::Rest(device, rested) => self.roster.rest(device, rested),
             ToMaster::Fatal(failure) => {

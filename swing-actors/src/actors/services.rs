@@ -10,7 +10,7 @@ use crate::{
     graph::{Feed, Links, Neighbour, NodeKind, Service},
     ids::DeviceId,
     membership::{Phase, StreamInfo, StreamState},
-    protocol::Note,
+    protocol::{Note, ToMaster},
 };
 
 #[derive(Default)]
@@ -100,5 +100,9 @@ impl Links for ServiceLink {
 
     fn round_trip(&self, to: DeviceId) -> Option<Duration> {
         self.run.host.round_trip(to)
+    }
+
+    fn end_run(&self) {
+        self.run.tell_master(ToMaster::Drain);
     }
 }

@@ -52,6 +52,8 @@ pub(super) struct StageActor {
 
 impl StageActor {
     pub fn new(run: Rc<Run>, node: NodeId, seat: Seat, build: BuildStage) -> Self {
+        // One that is placed like a unit is work for its device. The others are parts of a source or a sink.
+        let kind = if seat == Seat::Assigned { ActorKind::Unit } else { ActorKind::Stage };
         Self {
             lanes: Lanes(Vec::new()),
             thread: None,
@@ -59,7 +61,7 @@ impl StageActor {
             working: false,
             stride: Stride(1),
             stopping: None,
-            report: ActorReport::new(ActorKind::Stage, Some(node)),
+            report: ActorReport::new(kind, Some(node)),
             run,
             node,
             seat,
@@ -173,7 +175,7 @@ impl Handler<Deliver> for StageActor {
     type Result = ();
 
     fn handle(&mut self, Deliver { envelopes, reply, arrived, .. }: Deliver, ctx: &mut Context<Self>) {
-        self.report.tuples_in += count_all(&envelopes) as u64;
+        self.report.tuples_in += count_all(envelopes.iter().filter(|envelope| !envelope.end)) as u64;
         let mut again = Vec::new();
         for envelope in envelopes {
             let Key { stream, seq, path } = envelope.key;
@@ -203,7 +205,7 @@ impl Handler<News> for StageActor {
                 self.stride.learn(count_all(&outputs), took);
                 self.report.busy += took;
                 self.report.restarts += breaks;
-                self.report.tuples_out += count_all(&outputs) as u64;
+                self.report.tuples_out += count_all(outputs.iter().filter(|output| !output.end)) as u64;
                 for output in &outputs {
                     if let Some(lane) = self.lanes.get(output.key.stream) {
                         lane.state.fill(output.key.seq, output.clone(), 0);

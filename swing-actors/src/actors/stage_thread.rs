@@ -67,12 +67,14 @@ impl StageThread {
     fn apply(&self, instances: &mut Instances, steps: Vec<Step>) -> Result<(), News> {
         let (started, mut outcomes, mut breaks) = (Instant::now(), Pile::default(), 0);
         for Step { stream, sides: [left, right], output } in &steps {
-            let (key, first) =
+            let (key, origin) =
                 (self.per_source.then_some(stream.id), Origin { source: &stream.name, seq: output.key.seq });
-            for place in 0..output.count() {
+            let before = outcomes.tuples();
+            while outcomes.tuples() < before + output.count() {
                 let instance = self.instance(instances, key)?;
-                let turn = Turn { origin: first.plus(place), left, right, place, ended: output.end };
-                let Err(error) = threads::guarded(|| instance.apply(turn, &mut outcomes)) else { continue };
+                let places = outcomes.tuples() - before..output.count();
+                let turn = Turn { origin, left, right, places, ended: output.end };
+                let Err(error) = threads::guarded(|| instance.apply(turn, &mut outcomes)) else { break };
                 if error.is::<Fatal>() {
                     return Err(News::Fatal(format!("{error:#}")));
                 } else if error.is::<Broken>() {

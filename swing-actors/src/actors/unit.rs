@@ -35,7 +35,8 @@ const MAX_WAITING_REQUESTS: usize = 16_384;
 /// How often work in progress is looked at. Time limits count these looks rather than the clock,
 /// so that a device that was asleep does not take its units for hung.
 const WATCH_EVERY: Duration = Duration::from_millis(100);
-/// The wait before rebuilding, doubled for each break in a row.
+/// The wait before rebuilding. It doubles with each break until the unit has shown that it works: after that, tuples are
+/// more likely at fault, and the results behind them would wait out every pause.
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 /// The wait before trying again to build a unit for which something is lacking.
@@ -54,7 +55,6 @@ pub(super) struct UnitActor {
     threads: Arc<()>,
     waiting: VecDeque<Deliver>,
     hosting: Hosting,
-    breaks_in_a_row: u32,
     build_at: Option<Instant>,
     watch_at: Option<Instant>,
     leaving: bool,
@@ -80,7 +80,6 @@ impl UnitActor {
             threads: Arc::default(),
             waiting: VecDeque::new(),
             hosting: Hosting::Preparing,
-            breaks_in_a_row: 0,
             build_at: None,
             watch_at: None,
             leaving: false,
@@ -201,9 +200,6 @@ impl UnitActor {
             self.run.fail(self.node, &format!("{error:#}"));
             self.leaving = true;
         }
-        if !results.is_empty() {
-            self.breaks_in_a_row = 0;
-        }
         self.report.tuples_out += count_all(&results) as u64;
         results
     }
@@ -217,9 +213,9 @@ impl UnitActor {
 
     fn discard(&mut self, index: usize, now: Instant) {
         self.instances.swap_remove(index).interrupter.inspect(|interrupt| interrupt());
+        let doublings = if self.report.tuples_out == 0 { self.report.restarts.min(16) } else { 0 };
+        self.build_at = Some(now + (FIRST_BACKOFF * (1 << doublings)).min(LONGEST_BACKOFF));
         self.report.restarts += 1;
-        self.build_at = Some(now + (FIRST_BACKOFF * (1 << self.breaks_in_a_row.min(16))).min(LONGEST_BACKOFF));
-        self.breaks_in_a_row += 1;
     }
 
     /// Gives up the instances that are not worth waiting for.

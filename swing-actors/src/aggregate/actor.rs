@@ -198,6 +198,14 @@ impl<S: Summary> Aggregator<S> {
             }
             if root.is_finished() {
                 self.shared.end(Ok(()));
+                // Inputs may go on for ever. Closing them any sooner would cut off the last results too.
+                if root.has_reached_limit() {
+                    let exhausted = self.shared.change(|state| state.exhausted);
+                    must_retry |= !exhausted;
+                    if exhausted {
+                        self.link.end_run();
+                    }
+                }
             }
         }
         let root_wake = root.as_ref().and_then(|root| root.next_wake(now));

@@ -20,11 +20,13 @@ pub(super) struct State<S> {
     pub results: VecDeque<Window<Vec<Bytes>>>,
     /// There will be no more results, and perhaps why not.
     pub ended: Option<Result<()>>,
+    /// The graph has taken the last result.
+    pub exhausted: bool,
 }
 
 impl<S: Summary> Shared<S> {
     pub fn new(replays: bool) -> Self {
-        let state = State { tray: Tray::new(replays), results: VecDeque::new(), ended: None };
+        let state = State { tray: Tray::new(replays), results: VecDeque::new(), ended: None, exhausted: false };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -88,6 +90,7 @@ impl<S: Summary> Source for Results<S> {
         let mut state = self.0.state.lock();
         self.0.changed.wait_while(&mut state, |state| state.results.is_empty() && state.ended.is_none());
         let Some(Window { number, summary, devices, missing, late, gathering }) = state.results.pop_front() else {
+            state.exhausted = true;
             return state.ended.replace(Ok(())).unwrap_or(Ok(())).map(|()| Next::End);
         };
         drop(state);

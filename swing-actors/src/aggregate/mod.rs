@@ -91,7 +91,7 @@ pub struct Aggregation {
     pub planner: Planner,
     /// Chooses each device's parent.
     pub shape: Shape,
-    /// Ends after this many windows, if the inputs have not all ended by then.
+    /// Ends the run after this many windows, if the inputs have not all ended by then.
     pub windows: Option<NonZero<u64>>,
 }
 

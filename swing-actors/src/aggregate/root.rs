@@ -187,6 +187,11 @@ impl Root {
         self.tallies.is_empty() && self.last_window().is_some_and(|last| self.next > last)
     }
 
+    /// Whether it has closed as many windows as were asked for.
+    pub fn has_reached_limit(&self) -> bool {
+        self.last_window.is_some_and(|last| self.next > last)
+    }
+
     pub fn next_wake(&self, now: Instant) -> Option<Instant> {
         let tallies = self.tallies.values().flat_map(|tally| [tally.ask_again_at, tally.closed_at + LONGEST_WAIT]);
         let silences = self.members.iter().filter_map(|member| Some(member.silent_since? + SILENCE_BORNE));

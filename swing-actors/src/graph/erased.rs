@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     marker::PhantomData,
-    ops::ControlFlow,
+    ops::{ControlFlow, Range},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use smallvec::smallvec;
 
 use super::{
-    Emit, Interrupter, Link, Next, Origin, Output, Service, Setup, Sink, Source, SourceInfo, Tuple, Unit,
+    Broken, Emit, Fatal, Interrupter, Link, Next, Origin, Output, Service, Setup, Sink, Source, SourceInfo, Tuple,
+    Unit,
     payload::{Held, Items, Measured, Payload},
     pile::Pile,
 };
@@ -71,6 +72,37 @@ impl<S: Source> AnySource for Reading<S> {
     }
 }
 
+impl<U: Unit> Erased<U> {
+    fn announce(&mut self, decoded: &[Result<Held<U::In>>]) -> bool {
+        self.0.expect(&decoded.iter().flatten().flat_map(|items| items.iter()).collect::<Vec<_>>())
+    }
+
+    /// Gives the unit one tuple's items. Each was announced, and so is given even after another has failed.
+    fn process_all<'a>(
+        &mut self,
+        parts: impl IntoIterator<Item = Result<Held<'a, U::In>>>,
+        out: &mut Emit<U::Out>,
+    ) -> Result<()> {
+        let mut failure = None;
+        for part in parts {
+            let Ok(items) = part.map_err(|error| _ = failure.get_or_insert(error)) else { continue };
+            for item in items.iter() {
+                match self.0.process(item, out) {
+                    Err(error) if ends_instance(&error) => return Err(error),
+                    Err(error) => failure = failure.or(Some(error)),
+                    Ok(()) => {}
+                }
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+/// Whether an instance can take no further tuple after this error.
+pub(crate) fn ends_instance(error: &Error) -> bool {
+    error.is::<Broken>() || error.is::<Fatal>()
+}
+
 /// Hears how each tuple went, before its outcome is added, and says whether to go on.
 pub(crate) type Overseer<'a> = &'a mut dyn FnMut(Option<&Error>) -> ControlFlow<()>;
 
@@ -88,23 +120,12 @@ impl<U: Unit> AnyUnit for Erased<U> {
         for (_, payload) in inputs {
             decoded.extend((0..payload.count()).map(|place| payload.items::<U::In>(place)));
         }
-        let committed = self.0.expect(&decoded.iter().flatten().flat_map(|items| items.iter()).collect::<Vec<_>>());
+        let committed = self.announce(&decoded);
         let deadline = (!committed && decoded.len() > 1).then(|| Instant::now() + LONGEST_BATCH);
         let origins = inputs.iter().flat_map(|&(first, payload)| (0..payload.count()).map(move |at| first.plus(at)));
         for (origin, items) in origins.zip(decoded) {
-            let outcome = items.and_then(|items| {
-                let mut out = Emit::new(origin);
-                // Every announced input is given, even after another item of its tuple has failed.
-                let mut failure = None;
-                for item in items.iter() {
-                    match self.0.process(item, &mut out) {
-                        Err(error) if error.is::<super::Broken>() || error.is::<super::Fatal>() => return Err(error),
-                        Err(error) => failure = failure.or(Some(error)),
-                        Ok(()) => {}
-                    }
-                }
-                failure.map_or_else(|| Measured::new(out.items), Err)
-            });
+            let mut out = Emit::new(origin);
+            let outcome = self.process_all([items], &mut out).and_then(|()| Measured::new(out.items));
             let flow = overseer(outcome.as_ref().err());
             outcomes.lock().push(outcome);
             if flow.is_break() || deadline.is_some_and(|deadline| deadline < Instant::now()) {
@@ -122,19 +143,20 @@ impl<U: Unit> AnyUnit for Erased<U> {
     }
 }
 
-/// All that stems from one source tuple, which lies at `place` in each payload. Only a join has a `right` side.
+/// The tuples at `places` in payloads that came along different paths. Only a join has a `right` side.
 pub(crate) struct Turn<'a> {
+    /// That of the tuple at place 0.
     pub origin: Origin<'a>,
     pub left: &'a [Payload],
     pub right: &'a [Payload],
-    pub place: usize,
+    pub places: Range<usize>,
     pub ended: bool,
 }
 
 /// A step that sees tuples in order: a stateful unit, or a join.
 pub(crate) trait AnyStage {
-    /// Adds the result to `results`, if there is no error.
-    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()>;
+    /// Adds each tuple's outcome. If it stops early, the error is that of the next tuple.
+    fn apply(&mut self, turn: Turn, outcomes: &mut Pile) -> Result<()>;
 
     fn finish(&mut self) -> Result<()> {
         Ok(())
@@ -146,15 +168,19 @@ pub(crate) trait AnyStage {
 }
 
 impl<U: Unit> AnyStage for Erased<U> {
-    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()> {
-        let mut out = Emit::new(turn.origin);
-        for payload in turn.left {
-            payload.items::<U::In>(turn.place)?.iter().try_for_each(|item| self.0.process(item, &mut out))?;
+    fn apply(&mut self, Turn { origin, left, places, ended, .. }: Turn, outcomes: &mut Pile) -> Result<()> {
+        let parts_at = |place| left.iter().map(move |payload| payload.items::<U::In>(place));
+        let decoded: Vec<_> = places.clone().flat_map(parts_at).collect();
+        self.announce(&decoded);
+        let mut decoded = decoded.into_iter();
+        for place in places {
+            let mut out = Emit::new(origin.plus(place));
+            let processed = self.process_all(decoded.by_ref().take(left.len()), &mut out);
+            match processed.and_then(|()| if ended { self.0.source_ended(&mut out) } else { Ok(()) }) {
+                Err(error) if ends_instance(&error) => return Err(error),
+                processed => outcomes.push(processed.and_then(|()| Measured::new(out.items))),
+            }
         }
-        if turn.ended {
-            self.0.source_ended(&mut out)?;
-        }
-        results.push(Ok(Measured::new(out.items)?));
         Ok(())
     }
 
@@ -170,18 +196,20 @@ impl<U: Unit> AnyStage for Erased<U> {
 pub(crate) struct Join<A, B, F>(pub Arc<F>, pub PhantomData<fn(A, B)>);
 
 impl<A: Tuple, B: Tuple, C: Tuple, F: Fn(&[&A], &[&B]) -> Result<C>> AnyStage for Join<A, B, F> {
-    fn apply(&mut self, turn: Turn, results: &mut Pile) -> Result<()> {
+    fn apply(&mut self, turn: Turn, outcomes: &mut Pile) -> Result<()> {
         fn decode<T: Tuple>(side: &[Payload], place: usize) -> Result<Vec<Held<'_, T>>> {
             side.iter().map(|payload| payload.items(place)).collect()
         }
         fn flatten<'a, T>(side: &'a [Held<T>]) -> Vec<&'a T> {
             side.iter().flat_map(|items| items.iter()).collect()
         }
-        let (left, right) = (decode::<A>(turn.left, turn.place)?, decode::<B>(turn.right, turn.place)?);
-        let (left, right) = (flatten(&left), flatten(&right));
-        let joined =
-            if left.is_empty() && right.is_empty() { Items::new() } else { smallvec![(self.0)(&left, &right)?] };
-        results.push(Ok(Measured::new(joined)?));
+        for place in turn.places {
+            let (left, right) = (decode::<A>(turn.left, place)?, decode::<B>(turn.right, place)?);
+            let (left, right) = (flatten(&left), flatten(&right));
+            let joined =
+                if left.is_empty() && right.is_empty() { Items::new() } else { smallvec![(self.0)(&left, &right)?] };
+            outcomes.push(Measured::new(joined));
+        }
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ pub trait Service: 'static {
     /// A message from the same service on another device.
     fn message(&mut self, from: DeviceId, message: Bytes);
 
-    /// The user has asked the run to end.
+    /// The run has been asked to end.
     fn drain(&mut self) {}
 }
 
@@ -65,4 +65,7 @@ pub trait Links {
 
     /// The measured round trip to a connected member.
     fn round_trip(&self, to: DeviceId) -> Option<Duration>;
+
+    /// Closes every source, so that the run ends once what they have given is delivered.
+    fn end_run(&self);
 }

@@ -38,8 +38,7 @@ pub trait Unit: 'static {
     fn process(&mut self, input: &Self::In, out: &mut Emit<Self::Out>) -> Result<()>;
 
     /// Announces the inputs that are next. A unit that feeds a pipe can write them all at once and
-    /// return true; `process` then gets every one, in this order, unless it breaks first. Stateful
-    /// units get no announcement.
+    /// return true; `process` then gets every one, in this order, unless it breaks first.
     fn expect(&mut self, _upcoming: &[&Self::In]) -> bool {
         false
     }

@@ -50,6 +50,12 @@ fn total(results: &[Value], name: &str) -> (f64, f64) {
 }
 
 #[test]
+fn a_run_ends_after_the_windows_asked_for_though_its_input_goes_on() {
+    let results = alone("device").args(["--windows", "3"]).run().success().json_lines();
+    assert_eq!(Vec::from_iter(results.iter().map(|result| result["window"].as_u64())), [0, 1, 2].map(Some));
+}
+
+#[test]
 fn the_tree_mends_when_an_aggregator_dies() {
     let recording = Recording::made_up(7, 30);
     let mut processes = swarm(&recording, 7, 0.05, &["--algorithm", "random", "--coverage", "1"]);
