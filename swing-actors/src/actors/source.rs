@@ -31,6 +31,8 @@ use crate::{
 
 /// How long a stopped source has to let go of its input. One that is blocked on stdin never does.
 const CLOSE_WITHIN: Duration = Duration::from_millis(300);
+/// With no tuple for this long, devices are no longer watched closely, and so can let their radios sleep.
+const IDLE_AFTER: Duration = Duration::from_secs(2);
 /// How many of the oldest tuples a stall alone casts doubt on.
 const DOUBTED_AT_A_STALL: u64 = 2;
 
@@ -49,6 +51,8 @@ pub(super) struct SourceActor {
     window: Option<Window<Envelope>>,
     shedding: Shedding,
     end_marked: bool,
+    /// When it last had tuples under way, unless that is long ago.
+    busy_at: Option<Instant>,
     plan: Rc<Plan>,
     sinks: Vec<SinkId>,
     /// The tuples below this may have been lost, and are replayed unless the sinks have them.
@@ -81,6 +85,7 @@ impl SourceActor {
             window: None,
             shedding: Shedding::default(),
             end_marked: false,
+            busy_at: None,
             plan: run.plan(),
             sinks: Vec::new(),
             doubtful_below: 0,
@@ -199,6 +204,9 @@ impl SourceActor {
             self.report.tuples_out =
                 (window.next_seq() - u64::from(self.end_marked)).saturating_sub(self.stream.write_from);
         }
+        if window.next_seq() > window.floor() && self.busy_at.replace(now).is_none() {
+            self.run.update(Update::Busy(self.stream.id, true));
+        }
         let expired = window.expire(now);
         let mark = Mark { stream: self.stream.id, floor: window.floor(), span: window.span() };
         self.run.raise_mark(mark);
@@ -277,7 +285,14 @@ impl Handler<Signal> for SourceActor {
                     self.doubt_all(Cause::Loss);
                 }
             }
-            Signal::Tick => return self.shedding.next_round(),
+            Signal::Tick => {
+                self.shedding.next_round();
+                let is_empty = self.window.as_ref().is_none_or(|window| window.next_seq() == window.floor());
+                if self.busy_at.take_if(|at| is_empty && now > *at + IDLE_AFTER).is_some() {
+                    self.run.update(Update::Busy(self.stream.id, false));
+                }
+                return;
+            }
             Signal::Leave => self.close(),
             Signal::Stop(guard) if Arc::strong_count(&self.intake) > 1 => {
                 self.close();

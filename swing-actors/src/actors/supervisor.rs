@@ -3,7 +3,7 @@
 //! reroute and sources replay.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Event,
     graph::NodeKind,
-    ids::{DeviceId, NodeId},
+    ids::{DeviceId, NodeId, StreamId},
     membership::{Condition, Hosting, Phase, Plan, Status, StreamInfo, StreamState},
     observation::ActorKind,
     protocol::{Failure, Note, ToMaster},
@@ -46,6 +46,8 @@ pub(super) struct Supervisor {
     /// The others, which are announced together and in order, so that equal names are numbered
     /// the same way in every run.
     opened: BTreeMap<usize, StreamInfo>,
+    /// This device's streams that have lately had tuples under way.
+    busy: BTreeSet<StreamId>,
     services: Services,
     orphaned_since: Option<Instant>,
     stopping: bool,
@@ -60,6 +62,8 @@ pub(super) enum Update {
     /// The input at this position is open, or cannot be.
     Opened(usize, Result<StreamInfo, Failure>),
     Stream(StreamInfo),
+    /// A source has tuples under way again, or has had none for a while.
+    Busy(StreamId, bool),
     /// A sink cannot go on.
     Broke(NodeId, Failure),
     /// A service wants another connection.
@@ -80,8 +84,8 @@ impl Supervisor {
         let (config, joined_at) = (&run.host.config, run.host.epoch.elapsed());
         let status =
             Status { name: config.name.clone(), slots: config.slots, joined_at, condition, ..Status::default() };
-        let (unopened, opened, services) = Default::default();
-        Self { run, status, unopened, opened, services, orphaned_since: None, stopping: false, _guard: guard }
+        let (unopened, opened, busy, services) = Default::default();
+        Self { run, status, unopened, opened, busy, services, orphaned_since: None, stopping: false, _guard: guard }
     }
 
     fn send_status(&self) {
@@ -151,7 +155,7 @@ impl Supervisor {
         self.services.refresh(&self.run);
     }
 
-    /// Connects to the members that this device has dealings with. A source watches them closely,
+    /// Connects to the members that this device has dealings with. A busy source watches them closely,
     /// since any may go silent with its tuples.
     fn link(&self) {
         let (run, plan) = (&self.run, self.run.plan());
@@ -159,7 +163,7 @@ impl Supervisor {
         let neighbours = plan.members.iter().filter(|other| {
             other.id != me.id && (self.services.wants(other.id) || plan.are_neighbours(&run.topology, me, other))
         });
-        let closely = me.status.has_flowing_stream() && plan.is_hub(&run.topology, me) && plan.phase != Phase::Waiting;
+        let closely = !self.busy.is_empty() && plan.is_hub(&run.topology, me);
         let dials = |other: DeviceId| !run.is_master() && other != plan.master;
         run.host.link(run.id, neighbours.map(|other| (other, dials(other.id))), closely);
     }
@@ -262,6 +266,10 @@ impl Handler<Update> for Supervisor {
             _ if self.stopping => return,
             Update::Note(from, note) => return self.take_note(from, note, ctx),
             Update::Links => return self.link(),
+            Update::Busy(stream, busy) => {
+                _ = if busy { self.busy.insert(stream) } else { self.busy.remove(&stream) };
+                return self.link();
+            }
             Update::Hosting(node, hosting) => {
                 let unit = self.run.topology.node(node);
                 if let (Hosting::Lacks(what), false) = (&hosting, self.run.is_master() || unit.kind() == NodeKind::Sink)

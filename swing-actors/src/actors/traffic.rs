@@ -51,7 +51,9 @@ impl Run {
                     true
                 });
             }
-            if let Some(next) = wiring.routers.get(&edge.to).or(wiring.couriers.get(&edge.to)) {
+            if self.goes_only_to(edge.to, &envelopes, self.host.me) {
+                self.deliver(edge.to, envelopes, None, Reply::Unwanted);
+            } else if let Some(next) = wiring.routers.get(&edge.to).or(wiring.couriers.get(&edge.to)) {
                 next.do_send(Forward { envelopes, replay, only: None });
             }
         }
@@ -146,13 +148,14 @@ impl Run {
     }
 
     fn can_ride(&self, unit: NodeId, results: &[Envelope], asker: DeviceId) -> bool {
-        let is_for_asker = |node: NodeId| {
-            let mut streams = results.chunk_by(|a, b| a.key.stream == b.key.stream).map(|same| same[0].key.stream);
-            self.topology.node(node).seat().is_some()
-                && streams.all(|stream| self.destinations(node, stream) == [asker])
-        };
         results.iter().map(Series::bytes).sum::<usize>() <= MAX_RIDING_BYTES
-            && self.topology.edges_from(unit).iter().all(|edge| is_for_asker(edge.to))
+            && self.topology.edges_from(unit).iter().all(|edge| self.goes_only_to(edge.to, results, asker))
+    }
+
+    /// Whether `node` is a stage or sink that takes all these envelopes on `device`, and on no other.
+    fn goes_only_to(&self, node: NodeId, envelopes: &[Envelope], device: DeviceId) -> bool {
+        let mut streams = envelopes.chunk_by(|a, b| a.key.stream == b.key.stream).map(|same| same[0].key.stream);
+        self.topology.node(node).seat().is_some() && streams.all(|stream| self.destinations(node, stream) == [device])
     }
 
     fn pack(&self, envelopes: &[Envelope]) -> (Parcel, Bytes) {

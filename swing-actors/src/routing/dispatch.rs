@@ -118,7 +118,7 @@ impl<T: Series> Router<T> {
             }
             passed.push(oldest);
         }
-        let (mut tuples, mut bytes) = self.edge.instances[to].batch_limit();
+        let (mut tuples, mut bytes) = self.edge.instances[to].batch_limit(self.edge.live);
         let mut batch = Handles::new();
         while let Some(held) = self.next_untroubled()
             && let count @ 1.. = fitting(&held.series, tuples, bytes)

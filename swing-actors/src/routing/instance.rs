@@ -18,8 +18,10 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 const MIN_BATCH_BYTES: usize = 4 << 10;
 /// A batch is about this much work: far above a request's cost, and below what a viewer notices.
 const BATCH_WORK: Seconds = 0.005;
-/// A batch holds the link for at most about this long.
-const BATCH_WIRE: Seconds = 0.05;
+/// A batch of live tuples holds the link for at most about this long.
+const LIVE_BATCH_WIRE: Seconds = 0.05;
+/// Nobody waits for a recorded one, but several batches must fit the half second that its source reads ahead.
+const RECORDED_BATCH_WIRE: Seconds = 0.15;
 /// The work that may queue downstream under [`Depth::Queued`]: the paper's reorder span.
 const QUEUED_WORK: Seconds = 1.0;
 /// What other senders were seen to do is forgotten over this long.
@@ -133,14 +135,14 @@ impl Instance {
     }
 
     /// The most tuples and bytes for its next request. Batches grow only as they succeed.
-    pub fn batch_limit(&self) -> (usize, usize) {
+    pub fn batch_limit(&self, live: bool) -> (usize, usize) {
         if !self.estimate.is_known() {
             return (1, 0);
         }
         let tuples = (BATCH_WORK / self.estimate.service.mean) as usize;
         let bytes = match self.info.local {
             true => MAX_BATCH_BYTES,
-            false => self.estimate.bytes_within(BATCH_WIRE),
+            false => self.estimate.bytes_within(if live { LIVE_BATCH_WIRE } else { RECORDED_BATCH_WIRE }),
         };
         (tuples.min(4 * self.largest_batch).clamp(1, MAX_BATCH_TUPLES), bytes.clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES))
     }
