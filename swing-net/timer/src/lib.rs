@@ -1,7 +1,7 @@
 //! The part of `futures-timer` that libp2p uses, on tokio's timers.
 //!
 //! libp2p sets three timeouts for every request. The original crate wakes a thread of its own whenever one is set or
-//! dropped, which is a fifth of what a lone tuple costs. The workspace's `[patch]` puts this one in its place.
+//! dropped, which is six system calls a request. The workspace's `[patch]` puts this one in its place.
 
 use std::{
     pin::Pin,
