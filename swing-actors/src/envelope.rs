@@ -67,11 +67,6 @@ impl Envelope {
         self.key.plus(self.count()).seq
     }
 
-    /// The same tuples with other items.
-    pub fn holding(&self, payload: Payload) -> Self {
-        Self { payload, fault: self.fault.clone(), ..*self }
-    }
-
     pub fn with_fault(&self, fault: Fault) -> Self {
         Self { payload: Payload::empty(self.count()), fault: Some(fault), ..*self }
     }
@@ -98,17 +93,17 @@ impl Series for Envelope {
     }
 
     fn slice(&self, places: Range<usize>) -> Self {
-        Self { key: self.key.plus(places.start), ..self.holding(self.payload.slice(places)) }
+        let key = self.key.plus(places.start);
+        Self { key, payload: self.payload.slice(places), fault: self.fault.clone(), ..*self }
     }
 }
 
 /// The envelopes of the tuples that a thread has been given and has yet to account for, in order.
-#[derive(Default)]
 pub(crate) struct Awaited(VecDeque<Envelope>);
 
 impl Awaited {
     pub fn of<'a>(envelopes: impl IntoIterator<Item = &'a Envelope>) -> Self {
-        Self(envelopes.into_iter().map(|envelope| envelope.holding(Payload::empty(envelope.count()))).collect())
+        Self(envelopes.into_iter().cloned().collect())
     }
 
     /// Takes the envelope of up to `most` of the next tuples.

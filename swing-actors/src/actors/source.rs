@@ -204,7 +204,7 @@ impl SourceActor {
             self.report.tuples_out =
                 (window.next_seq() - u64::from(self.end_marked)).saturating_sub(self.stream.write_from);
         }
-        if window.next_seq() > window.floor() && self.busy_at.replace(now).is_none() {
+        if window.unconfirmed() > 0 && self.busy_at.replace(now).is_none() {
             self.run.update(Update::Busy(self.stream.id, true));
         }
         let expired = window.expire(now);
@@ -287,7 +287,7 @@ impl Handler<Signal> for SourceActor {
             }
             Signal::Tick => {
                 self.shedding.next_round();
-                let is_empty = self.window.as_ref().is_none_or(|window| window.next_seq() == window.floor());
+                let is_empty = self.window.as_ref().is_none_or(|window| window.unconfirmed() == 0);
                 if self.busy_at.take_if(|at| is_empty && now > *at + IDLE_AFTER).is_some() {
                     self.run.update(Update::Busy(self.stream.id, false));
                 }
@@ -335,7 +335,7 @@ impl Handler<Sample> for SourceActor {
     type Result = Sampled;
 
     fn handle(&mut self, _: Sample, _: &mut Context<Self>) -> Sampled {
-        let kept = self.window.as_ref().map_or(0, |window| window.next_seq() - window.floor());
+        let kept = self.window.as_ref().map_or(0, Window::unconfirmed) as u64;
         let detail = Detail::Source {
             stream: self.stream.id,
             name: self.stream.name.clone(),

@@ -53,7 +53,7 @@ pub(super) struct StageActor {
 impl StageActor {
     pub fn new(run: Rc<Run>, node: NodeId, seat: Seat, build: BuildStage) -> Self {
         // One that is placed like a unit is work for its device. The others are parts of a source or a sink.
-        let kind = if seat == Seat::Assigned { ActorKind::Unit } else { ActorKind::Stage };
+        let kind = if run.topology.node(node).is_placeable() { ActorKind::Unit } else { ActorKind::Stage };
         Self {
             lanes: Lanes(Vec::new()),
             thread: None,

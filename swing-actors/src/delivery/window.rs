@@ -222,6 +222,11 @@ impl<T: Series> Window<T> {
         self.floor + self.kept.tuples() as u64
     }
 
+    /// How many tuples it keeps.
+    pub fn unconfirmed(&self) -> usize {
+        self.kept.tuples()
+    }
+
     /// Whether the end has been marked and confirmed.
     pub fn is_finished(&self) -> bool {
         self.closed && self.kept.tuples() == 0

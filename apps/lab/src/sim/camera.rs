@@ -68,12 +68,11 @@ impl Camera {
 
     /// Reads a tuple, if one is due and there is room for it.
     pub fn read(&mut self, now: Time, instant: impl Fn(Time) -> Instant) -> Option<Frame> {
-        let unconfirmed = (self.window.next_seq() - self.window.floor()) as usize;
         let (tuples, bytes) = self.window.room();
         let born = match self.input {
             Input::Recorded => (tuples > 0 && bytes > 0 && now < self.stops_at).then_some(now)?,
             // What a full window cannot take waits at the source, and ages there.
-            Input::NoDrops if unconfirmed >= MAX_WINDOW_TUPLES => return None,
+            Input::NoDrops if self.window.unconfirmed() >= MAX_WINDOW_TUPLES => return None,
             _ => self.next_stamp().filter(|&stamp| instant(stamp) <= instant(now))?,
         };
         let (camera, seq, bytes) = (self.index, self.window.next_seq(), self.bytes);
@@ -98,7 +97,7 @@ impl Camera {
     }
 
     pub fn is_finished(&self, now: Time) -> bool {
-        now >= self.stops_at && self.next_stamp().is_none() && self.window.floor() == self.window.next_seq()
+        now >= self.stops_at && self.next_stamp().is_none() && self.window.unconfirmed() == 0
     }
 
     fn release(&mut self, frame: Frame, released: Time) {
