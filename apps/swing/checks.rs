@@ -3,7 +3,8 @@
 use std::{process::Command, time::Duration};
 
 use swing_console::{Finding, energy::output_within};
-use swing_media::{ffmpeg::install_hint, models::Store};
+use swing_infer::models::Store;
+use swing_media::ffmpeg::install_hint;
 use swing_translate::Translator;
 
 /// ffmpeg loads some two hundred libraries, which is slow on an SD card.

@@ -6,7 +6,7 @@ mod parts;
 use std::{process::ExitCode, time::Duration};
 
 use swing_console::{Console, terminal};
-use swing_media::models;
+use swing_infer::models;
 
 /// The demo would rather start with the classic engine than keep a new user waiting.
 const MODEL_PATIENCE: Duration = Duration::from_secs(5);

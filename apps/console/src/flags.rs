@@ -1,15 +1,15 @@
 //! The flags that `run`, `map` and `join` share, and the values that files may also give.
 
-use std::{ffi::OsString, net::SocketAddr, ops::RangeInclusive, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, time::Duration};
 
 use swing_actors::energy::EnergyConfig;
+pub(crate) use swing_programs::values::duration;
+use swing_programs::{program::Program, values::rate};
 
-use crate::{http::Http, program::Program};
+use crate::http::Http;
 
 /// Each slot is a thread for every unit, and a process for every program.
 pub(crate) const MAX_SLOTS: u32 = 1024;
-/// From one tuple in eleven days to more than any source gives.
-pub(crate) const RATES: RangeInclusive<f64> = 1e-6..=1e9;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input and output")]
@@ -57,14 +57,4 @@ pub(crate) struct DeviceArgs {
     pub http: Option<Http>,
     #[command(flatten)]
     pub energy: EnergyConfig,
-}
-
-fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| RATES.contains(rate)).ok_or("give a number above 0, such as 24 or 0.5")
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let time = swing_actors::parse_time(text);
-    time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("give a time above 0, such as 500ms, 30s or 2min")
 }

@@ -14,23 +14,17 @@
 
 mod cli;
 mod commands;
-#[cfg(feature = "dashboard")]
-mod dashboard;
 mod flags;
-mod graph_file;
 mod http;
 mod known_masters;
 mod links;
 mod logging;
 mod outputs;
-mod program;
 mod resume;
 mod session;
 mod settings;
 mod signals;
-mod spelling;
 pub mod terminal;
-mod toml_file;
 mod views;
 #[cfg(unix)]
 mod wake_lock;
@@ -43,14 +37,13 @@ use std::{
 pub use clap;
 use swing_actors::graph::AnyApp;
 pub use swing_actors::{self, *};
+use swing_programs::graph_file;
+pub use swing_programs::graph_file::{NoOptions, Part};
 
+pub use crate::commands::doctor::Finding;
 use crate::{
     cli::Subcommand,
     commands::{code, demo, doctor, join, run, status},
-};
-pub use crate::{
-    commands::doctor::Finding,
-    graph_file::{NoOptions, Part},
 };
 
 /// Runs the command line of a program that has one app.
@@ -88,7 +81,9 @@ impl Console {
             Subcommand::new("power", "Measures this device's power by its battery's drain", |_, args| {
                 energy::MeasurePower::run(&args)
             }),
-            Subcommand::new("check", "Names the mistakes in a graph file", graph_file::check),
+            Subcommand::new("check", "Names the mistakes in a graph file", |console, args| {
+                graph_file::check(&console.parts, args)
+            }),
             Subcommand::new("completions", "Prints a shell's completion script", cli::completions),
         ];
         Self { apps: Vec::new(), parts: graph_file::built_in_parts(), commands, checks: Vec::new() }

@@ -14,13 +14,12 @@ use swing_actors::{
     Device, DeviceConfig, Event, Home, Io, Job, Network, Outcome, Run,
     net::{Code, Role},
 };
+use swing_programs::{graph_file::GraphApp, program::Offers};
 
 use crate::{
     Console,
     commands::map::MapApp,
     flags::{DeviceArgs, StreamArgs},
-    graph_file::GraphApp,
-    program::Offers,
     signals, terminal,
 };
 
@@ -44,7 +43,7 @@ pub(crate) struct PendingDevice {
 
 impl PendingDevice {
     pub fn new(console: &Console, role: Role, code: Code, device: &DeviceArgs, streams: StreamArgs) -> Result<Self> {
-        let offers = Offers::new(device.programs.iter().cloned());
+        let offers = Offers::new(device.programs.iter().cloned(), |text| terminal::say(text));
         let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone() });
         let mut apps = console.apps.clone();
         apps.push(Arc::new(MapApp(offers.clone())));

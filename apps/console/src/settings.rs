@@ -5,15 +5,13 @@ use std::{collections::BTreeMap, net::SocketAddr, ops::RangeInclusive, path::Pat
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 use swing_actors::energy::PowerProfile;
-use toml::Spanned;
-
-use crate::{
-    commands::join::JoinArgs,
-    flags::MAX_SLOTS,
-    http::Http,
+use swing_programs::{
     program::Program,
     toml_file::{Names, TomlFile},
 };
+use toml::Spanned;
+
+use crate::{commands::join::JoinArgs, flags::MAX_SLOTS, http::Http};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

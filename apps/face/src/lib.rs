@@ -9,7 +9,6 @@ mod enrol;
 mod gallery;
 mod geometry;
 mod models;
-mod net;
 mod params;
 mod recognizer;
 mod sample;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use swing_media::models::{Model, Store};
+use swing_infer::models::{Model, Store};
 
 /// YuNet and SFace, as OpenCV Zoo publishes them.
 pub const MODELS: [Model; 2] = [

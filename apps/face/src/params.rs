@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use swing_actors::{Launch, SharedFile, Usage};
-use swing_media::models::Store;
+use swing_infer::models::Store;
 use swing_media::picture;
 use swing_media::video::DEFAULT_WIDTH;
 

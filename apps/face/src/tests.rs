@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use swing_actors::{Emit, Next, Origin, Source, Unit};
-use swing_media::models::Store;
+use swing_infer::models::Store;
 use swing_media::picture::{self, Photo, RgbImage};
 
 use super::*;

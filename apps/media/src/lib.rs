@@ -1,9 +1,8 @@
-//! Video and audio in and out, and the model store.
+//! Video and audio in and out.
 
 pub mod audio;
 pub mod ffmpeg;
 pub mod folder;
-pub mod models;
 pub mod picture;
 pub mod turns;
 pub mod video;

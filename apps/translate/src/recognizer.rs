@@ -5,10 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use swing_actors::{Emit, Launch, Setup, SharedFile, Unit};
-use swing_media::{
-    audio::Phrase,
-    models::{Model, Store},
-};
+use swing_infer::models::{Model, Store};
+use swing_media::audio::Phrase;
 
 use crate::{Caption, moonshine::Moonshine};
 

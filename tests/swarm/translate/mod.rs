@@ -11,7 +11,7 @@ use std::{
 };
 
 use serde_json::Value;
-use swing_media::models::Store;
+use swing_infer::models::Store;
 
 use crate::support::{Launch, json_file, swing, test_data};
 

@@ -11,12 +11,12 @@ use swing_actors::{
     DeviceConfig, Event, Home, Usage,
     net::{Code, PeerAddress, Role},
 };
+use swing_programs::graph_file::GraphFile;
 
 use crate::{
     Console, cli,
-    commands::code,
+    commands::{code, doctor::ALLOW_LOCAL_NETWORK},
     flags::{DeviceArgs, StreamArgs},
-    graph_file::GraphFile,
     http, known_masters, outputs,
     session::{Happening, PendingDevice, Session},
     settings, terminal,
@@ -138,12 +138,8 @@ fn advice(peers: &[PeerAddress]) -> String {
             format!("{swing} doctor"),
         ),
     };
-    // Without that permission macOS answers "no route to host", and drops multicast in silence.
-    let permission = if cfg!(target_os = "macos") {
-        "- Allow this terminal in System Settings > Privacy & Security > Local Network.\n  "
-    } else {
-        ""
-    };
+    let permission =
+        if cfg!(target_os = "macos") { format!("- First, {ALLOW_LOCAL_NETWORK}.\n  ") } else { String::new() };
     format!(
         "no master after {} s; still looking.\n  \
          - Is `{swing} run` or `{swing} map` running on a device on this network?\n  \

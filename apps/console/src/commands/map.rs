@@ -18,11 +18,9 @@ use swing_actors::{
     graph::{Interrupter, MAX_TUPLE_BYTES, Viewer},
     printable,
 };
+use swing_programs::program::{Framing, Instance, Memory, Offers};
 
-use crate::{
-    program::{Framing, Instance, Memory, Offers},
-    terminal,
-};
+use crate::terminal;
 
 const READ_BYTES: usize = 128 << 10;
 /// How much of a line the dashboard shows.

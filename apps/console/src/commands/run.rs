@@ -12,6 +12,7 @@ use swing_actors::{
     Usage,
     graph::{AnyApp, Prepared},
 };
+use swing_programs::{graph_file::GraphFile, spelling};
 
 use crate::{
     Console, cli,
@@ -19,8 +20,6 @@ use crate::{
         map::{MapApp, Mapping},
         master::{self, Extras, MasterArgs},
     },
-    graph_file::GraphFile,
-    spelling,
 };
 
 const RUN_EXAMPLES: &str = "Examples:

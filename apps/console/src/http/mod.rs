@@ -1,6 +1,8 @@
 //! `--http`: where a device serves its dashboard, and how `status` and `top` find it again.
 
 mod client;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -8,8 +10,6 @@ use anyhow::Result;
 use swing_actors::Device;
 
 pub(crate) use self::client::PeerArgs;
-#[cfg(feature = "dashboard")]
-use crate::dashboard::Dashboard;
 use crate::links::{DashboardLinks, Links};
 
 /// Near the swarm's own port, and claimed by no common program.
@@ -59,12 +59,16 @@ pub(crate) fn serve(http: Option<Http>, device: &Device, join: String, is_master
 }
 
 #[cfg(feature = "dashboard")]
-fn start(http: Option<Http>, device: &Device, join: Option<String>) -> Result<Option<(Dashboard, DashboardLinks)>> {
+fn start(
+    http: Option<Http>,
+    device: &Device,
+    join: Option<String>,
+) -> Result<Option<(swing_web::Dashboard, DashboardLinks)>> {
     match http {
         Some(Http::Off) => Ok(None),
-        Some(Http::At(address)) => Dashboard::start(Some(address), device, join).map(Some),
+        Some(Http::At(address)) => dashboard::start(Some(address), device, join).map(Some),
         // A dashboard that nobody asked for is not worth stopping for.
-        None => Ok(Dashboard::start(None, device, join).inspect_err(|error| tracing::warn!("{error:#}")).ok()),
+        None => Ok(dashboard::start(None, device, join).inspect_err(|error| tracing::warn!("{error:#}")).ok()),
     }
 }
 

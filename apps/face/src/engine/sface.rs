@@ -4,7 +4,7 @@ use anyhow::Result;
 use swing_media::picture::RgbImage;
 
 use super::{Describe, quantise};
-use crate::net::{Colours, Net, Output, Pass};
+use swing_infer::net::{Colours, Net, Output, Pass};
 
 /// Its authors' 0.363 suits one pair of photos. Against a whole gallery it names many strangers.
 pub const THRESHOLD: f32 = 0.45;

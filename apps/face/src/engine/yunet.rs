@@ -7,7 +7,7 @@ use swing_media::picture::RgbImage;
 
 use super::{Detect, Detection, distinct, tilt};
 use crate::geometry::Pose;
-use crate::net::{Colours, Net, Output, Pass};
+use swing_infer::net::{Colours, Net, Output, Pass};
 
 /// The sides of the grids' cells, in pixels.
 const STRIDES: [usize; 3] = [8, 16, 32];

@@ -18,6 +18,10 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 /// Admission takes a few round trips, on a master that may be very busy.
 const ADMIT_WITHIN: Duration = Duration::from_secs(15);
 
+/// Without that permission, macOS 15 and later answers "no route to host", and drops multicast in silence.
+pub(crate) const ALLOW_LOCAL_NETWORK: &str =
+    "allow this terminal in System Settings > Privacy & Security > Local Network";
+
 /// Sends nothing, and reads nothing of what it gets.
 struct Mute;
 
@@ -126,9 +130,8 @@ pub(super) fn check(search: &Search, peer: &PeerAddress) -> Finding {
 fn way_through(error: ErrorKind, os: &str) -> String {
     let usual = "put both on one network, allow that TCP port in the master's firewall, and turn off the access \
                  point's client isolation";
-    // From version 15, this is how macOS refuses a program the local network.
     if os == "macos" && error == ErrorKind::HostUnreachable {
-        return format!("allow it in System Settings > Privacy & Security > Local Network; or {usual}");
+        return format!("{ALLOW_LOCAL_NETWORK}; or {usual}");
     }
     usual.into()
 }

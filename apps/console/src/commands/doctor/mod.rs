@@ -16,6 +16,7 @@ use anyhow::Result;
 use swing_actors::net::{Code, PROTOCOL_VERSION, PeerAddress};
 use swing_actors::{Home, energy, printable};
 
+pub(crate) use self::master::ALLOW_LOCAL_NETWORK;
 use crate::Console;
 
 /// What one of the doctor's checks found.

@@ -1,0 +1,197 @@
+//! From a graph file's text to its shape, or to the list of its mistakes.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+use swing_actors::graph::{MAX_NODES, NodeKind};
+use toml::{Spanned, Table};
+
+use super::{
+    Part,
+    edges::{self, Declared},
+    program_unit::{Format, Protocol},
+    shape::{Shape, Work},
+    sources::{DEFAULT_SINK, DEFAULT_SOURCE},
+};
+use crate::{
+    program::Program,
+    spelling,
+    toml_file::{Names, TomlFile},
+    values::{RATES, duration},
+};
+
+type Section = BTreeMap<Spanned<String>, Keys>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    rate: Option<Spanned<f64>>,
+    span: Option<Spanned<toml::Value>>,
+    #[serde(default)]
+    source: Section,
+    #[serde(default)]
+    unit: Section,
+    #[serde(default)]
+    sink: Section,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a name, such as [unit.NAME]")]
+struct Keys {
+    from: Option<Spanned<Names>>,
+    join: Option<Spanned<Names>>,
+    #[serde(rename = "use")]
+    part: Option<Spanned<String>>,
+    options: Option<Spanned<Table>>,
+    command: Option<Spanned<String>>,
+    format: Option<Spanned<Format>>,
+    many: Option<Spanned<bool>>,
+    stateful: Option<Spanned<bool>>,
+    pure: Option<Spanned<bool>>,
+    on: Option<Spanned<Names>>,
+}
+
+/// What a file says of a node that other devices need not know.
+pub(super) struct Entry {
+    pub span: Range<usize>,
+    pub program: Option<Program>,
+    pub part: Option<(Part, Table)>,
+    /// The only devices that may host it; any, if empty.
+    pub on: Vec<String>,
+}
+
+/// Each with its place in the text.
+#[derive(Default)]
+pub(super) struct Mistakes(Vec<(Range<usize>, String)>);
+
+impl Mistakes {
+    pub fn add(&mut self, span: Range<usize>, mistake: impl Into<String>) {
+        self.0.push((span, mistake.into()));
+    }
+}
+
+pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry>)> {
+    let Document { rate, span, source, unit, sink } = file.parse()?;
+    let mut mistakes = Mistakes::default();
+    if let Some(rate) = rate.as_ref().filter(|rate| !RATES.contains(rate.get_ref())) {
+        mistakes.add(rate.span(), "`rate` is in tuples a second, and must be above 0");
+    }
+    let span = span.and_then(|span| {
+        let text = span.get_ref().as_str().map_or_else(|| span.get_ref().to_string(), String::from);
+        duration(&text).map_err(|error| mistakes.add(span.span(), format!("`span`: {error}"))).ok()
+    });
+    for (section, header) in [(&source, "source"), (&sink, "sink")] {
+        if section.is_empty() {
+            mistakes.add(0..0, format!("the graph has no {header}: add a [{header}.NAME] table"));
+        }
+    }
+    let sections = [(NodeKind::Source, source), (NodeKind::Unit, unit), (NodeKind::Sink, sink)];
+    let tables = sections.into_iter().flat_map(|(kind, section)| section.into_iter().map(move |table| (kind, table)));
+    let mut tables: Vec<_> = tables.collect();
+    tables.sort_by_key(|(_, (name, _))| name.span().start);
+    if let Some((_, (name, _))) = tables.get(MAX_NODES) {
+        bail!(file.at(name.span(), format_args!("the graph is over the limit of {MAX_NODES} nodes")));
+    }
+    let declared = tables.into_iter().map(|(kind, (name, keys))| declare(kind, name, keys, parts, &mut mistakes));
+    let (nodes, entries) = edges::connect(declared.collect(), &mut mistakes);
+    if !mistakes.0.is_empty() {
+        mistakes.0.sort_by_key(|(span, _)| span.start);
+        let lines: Vec<_> = mistakes.0.into_iter().map(|(span, mistake)| file.at(span, mistake)).collect();
+        bail!(lines.join("\nerror: "));
+    }
+    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes }, entries))
+}
+
+fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mistakes: &mut Mistakes) -> Declared {
+    let (span, name) = (name.span(), name.into_inner());
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
+        mistakes.add(span.clone(), format!("the name {name:?} may hold only letters, digits, `-` and `_`"));
+    }
+    let (role, allowed): (_, &[&str]) = match (kind, &keys.join, &keys.part) {
+        (NodeKind::Source, ..) => ("a source", &["use", "options"]),
+        (NodeKind::Sink, ..) => ("a sink", &["from", "use"]),
+        (_, Some(_), _) => ("a join", &["join"]),
+        (_, _, Some(_)) => ("a bundled unit", &["from", "use", "options", "on"]),
+        _ => ("a program", &["from", "command", "format", "many", "stateful", "pure", "on"]),
+    };
+    for (key, span) in keys.present().filter(|(key, _)| !allowed.contains(key)) {
+        mistakes
+            .add(span, format!("`{name}` is {role}, which takes no `{key}`; its keys are `{}`", allowed.join("`, `")));
+    }
+    let mut entry = Entry { span, program: None, part: None, on: Vec::new() };
+    let work = match (kind, &keys.join, &keys.part) {
+        (NodeKind::Unit, Some(sides), _) => {
+            if !matches!(&sides.get_ref().0[..], [left, right] if left != right) {
+                mistakes.add(sides.span(), "a join pairs two different nodes: write join = [\"left\", \"right\"]");
+            }
+            Work::Join
+        }
+        (NodeKind::Unit, _, None) => program(&name, &keys, &mut entry, mistakes),
+        _ => part(kind, &keys, parts, &mut entry, mistakes),
+    };
+    entry.on = keys.on.map_or_else(Vec::new, |devices| {
+        if devices.get_ref().0.is_empty() {
+            mistakes.add(devices.span(), "`on` names no device; leave it out to allow them all");
+        }
+        devices.into_inner().0
+    });
+    let from = keys.join.or(keys.from).filter(|_| kind != NodeKind::Source);
+    Declared { name, kind, from, work, entry }
+}
+
+fn program(name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
+    let set = |flag: &Option<Spanned<bool>>| flag.as_ref().filter(|flag| *flag.get_ref()).map(Spanned::span);
+    let format = keys.format.as_ref().map_or_else(Format::default, |format| *format.get_ref());
+    let (many, stateful, pure) = (set(&keys.many), set(&keys.stateful), set(&keys.pure));
+    if let (Some(span), Format::Text) = (&many, format) {
+        mistakes.add(span.clone(), "`many` needs lists, which text has not: use the format `json`");
+    }
+    if let (Some(span), Some(_)) = (&pure, &stateful) {
+        mistakes.add(span.clone(), "a stateful unit cannot be pure: its state is a side effect");
+    }
+    entry.program = keys.command.as_ref().and_then(|command| {
+        Program::new(name, command.get_ref()).map_err(|error| mistakes.add(command.span(), error)).ok()
+    });
+    let protocol = Protocol { format, many: many.is_some() };
+    Work::Program { protocol, stateful: stateful.is_some(), pure: pure.is_some() }
+}
+
+fn part(kind: NodeKind, keys: &Keys, parts: &[Part], entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
+    let (noun, default) = match kind {
+        NodeKind::Source => ("source", DEFAULT_SOURCE),
+        NodeKind::Sink => ("sink", DEFAULT_SINK),
+        NodeKind::Unit | NodeKind::Stage => ("unit", ""),
+    };
+    let (name, span) = keys.part.as_ref().map_or((default, 0..0), |name| (name.get_ref(), name.span()));
+    let fitting = || parts.iter().filter(|part| part.kind == kind);
+    if let Some(part) = fitting().find(|part| part.name.eq_ignore_ascii_case(name)) {
+        let given = keys.options.clone().unwrap_or_else(|| Spanned::new(span, Table::new()));
+        if let Err(error) = (part.check)(given.get_ref().clone()) {
+            mistakes.add(
+                given.span(),
+                format!("in the options of `{name}`: {}", error.to_string().trim().replace('\n', " ")),
+            );
+        }
+        entry.part = Some((part.clone(), given.into_inner()));
+    } else {
+        let known: Vec<_> = fitting().map(|part| part.name.as_str()).collect();
+        let unknown = spelling::unknown(noun, name, known.iter().copied());
+        mistakes.add(span, format!("{unknown}; the bundled ones are: {}", known.join(", ")));
+    }
+    let part = entry.part.as_ref().map(|(part, _)| part.name.clone()).unwrap_or_default();
+    Work::Part { kind, part, params: Default::default() }
+}
+
+impl Keys {
+    fn present(&self) -> impl Iterator<Item = (&'static str, Range<usize>)> {
+        fn span<T>(key: &'static str, value: &Option<Spanned<T>>) -> Option<(&'static str, Range<usize>)> {
+            Some((key, value.as_ref()?.span()))
+        }
+        let Self { from, join, part, options, command, format, many, stateful, pure, on } = self;
+        let wiring =
+            [span("from", from), span("join", join), span("use", part), span("options", options), span("on", on)];
+        let flags = [span("many", many), span("stateful", stateful), span("pure", pure)];
+        wiring.into_iter().chain([span("command", command), span("format", format)]).chain(flags).flatten()
+    }
+}

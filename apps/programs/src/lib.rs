@@ -1,0 +1,7 @@
+//! Function units in other languages, and the graph files that wire them.
+
+pub mod graph_file;
+pub mod program;
+pub mod spelling;
+pub mod toml_file;
+pub mod values;

@@ -1,0 +1,236 @@
+//! Records to one process and back, counted.
+//!
+//! Nothing but their order ties answers to records, so a batch's answers are held until their
+//! count is right and the program has gone back to its input. Only a slow or large batch gives them up
+//! sooner, and a wrong count then shows later: at the latest when stdin is closed.
+
+use std::{
+    collections::VecDeque,
+    process::ExitStatus,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use bytes::{Bytes, BytesMut};
+use swing_actors::graph::MAX_TUPLE_BYTES;
+
+use super::{
+    Flow, Framing, Program, Say, Wiring,
+    activity::{self, Activity},
+    child::Child,
+};
+
+/// How often a silent program is looked at. A look costs about 0.1 ms.
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// The first wait for a program that is expected to be done at any moment. It doubles.
+const GLANCE: Duration = Duration::from_micros(50);
+/// Longer than it takes to see that a program is idle, and well below any unit's time limit.
+const HOLD_ANSWERS_FOR: Duration = Duration::from_millis(250);
+/// More answers than this would not count against the window.
+const MAX_HELD_BYTES: usize = 8 << 20;
+/// A process gets its first records one by one, which is when most miscounting shows.
+const TRIAL_RECORDS: u64 = 3;
+/// How long a program may go on working after a trial record's answer, in case it adds another.
+const TRIAL_SETTLING: Duration = Duration::from_secs(1);
+/// The same for later batches, of which one in every [`SETTLE_EVERY`] is checked: 2% at worst.
+const SETTLING: Duration = Duration::from_millis(1);
+const SETTLE_EVERY: Duration = Duration::from_millis(50);
+/// A program closes stdout just before it exits.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Why a wait for answers ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Heard {
+    Answers,
+    /// The program printed more than it owed.
+    Surplus,
+    /// It owes answers, but waits for input.
+    Starved,
+    /// Its stdout closed, or it exited.
+    Ended,
+    /// The caller's time is up.
+    Nothing,
+}
+
+/// How a process ended.
+pub(super) struct Exit {
+    /// `None` if it had to be killed.
+    pub status: Option<ExitStatus>,
+    pub last_error: Option<String>,
+    pub read_nothing: bool,
+}
+
+pub(super) struct Conversation {
+    child: Child,
+    framing: Framing,
+    unsent: Bytes,
+    received: BytesMut,
+    searched: usize,
+    bytes_given: usize,
+    last_record_bytes: usize,
+    batch_began: Instant,
+    last_settled: Instant,
+    pub given: u64,
+    pub answered: u64,
+}
+
+impl Conversation {
+    pub fn start(program: &Program, wiring: Wiring, framing: Framing, say: Say) -> std::io::Result<Self> {
+        Ok(Self {
+            child: Child::spawn(program, wiring, say)?,
+            framing,
+            unsent: Bytes::new(),
+            received: BytesMut::new(),
+            searched: 0,
+            bytes_given: 0,
+            last_record_bytes: 0,
+            batch_began: Instant::now(),
+            last_settled: Instant::now(),
+            given: 0,
+            answered: 0,
+        })
+    }
+
+    pub fn owed(&self) -> usize {
+        (self.given - self.answered) as usize
+    }
+
+    /// What the program has printed beyond its answers.
+    pub fn leftover(&self) -> &[u8] {
+        &self.received
+    }
+
+    /// Takes the next batch from `waiting`. Nothing may be owed.
+    pub fn give(&mut self, waiting: &mut VecDeque<Bytes>) {
+        let count = if self.given < TRIAL_RECORDS { 1 } else { waiting.len() };
+        let mut batch = Vec::with_capacity(waiting.iter().take(count).map(Bytes::len).sum());
+        for record in waiting.drain(..count) {
+            batch.extend_from_slice(&record);
+            self.last_record_bytes = record.len();
+        }
+        self.given += count as u64;
+        self.bytes_given += batch.len();
+        self.unsent = batch.into();
+        self.batch_began = Instant::now();
+    }
+
+    /// Waits for answers that can be trusted, unless `stop` says otherwise first.
+    pub fn listen(&mut self, answers: &mut VecDeque<Bytes>, mut stop: impl FnMut() -> bool) -> Result<Heard> {
+        let (mut last_look, mut held_bytes) = (Activity::Unknown, 0);
+        loop {
+            let before = answers.len();
+            let flow = self.exchange(answers, LOOK_EVERY)?;
+            held_bytes += answers.range(before..).map(Bytes::len).sum::<usize>();
+            if self.owed() == 0 {
+                let answered_unread = self.unsent.len() + self.child.unread() >= self.last_record_bytes;
+                if !self.received.is_empty() || answered_unread {
+                    return Ok(Heard::Surplus);
+                }
+                if self.unsent.is_empty() {
+                    return self.settle_if_due();
+                }
+            }
+            let look = match flow {
+                Flow::Closed => return Ok(Heard::Ended),
+                Flow::Quiet if self.unsent.is_empty() && self.child.unread() == 0 => activity::of_tree(self.child.id()),
+                Flow::Quiet | Flow::Moved => Activity::Unknown,
+            };
+            if let Activity::Idle { .. } = look {
+                if look == last_look {
+                    return Ok(Heard::Starved);
+                }
+            } else if !answers.is_empty()
+                && self.owed() > 0
+                && (self.batch_began.elapsed() > HOLD_ANSWERS_FOR || held_bytes > MAX_HELD_BYTES)
+            {
+                return Ok(Heard::Answers);
+            }
+            if stop() {
+                return Ok(Heard::Nothing);
+            }
+            last_look = look;
+        }
+    }
+
+    /// Closes stdin, and takes all that the program prints from then on.
+    pub fn hear_out(&mut self, answers: &mut VecDeque<Bytes>, mut stop: impl FnMut() -> bool) -> Result<Heard> {
+        loop {
+            if self.unsent.is_empty() {
+                self.child.close_stdin();
+            }
+            let flow = self.exchange(answers, LOOK_EVERY)?;
+            if self.owed() == 0 && !self.received.is_empty() {
+                return Ok(Heard::Surplus);
+            } else if flow == Flow::Closed {
+                return Ok(Heard::Ended);
+            } else if stop() {
+                return Ok(Heard::Nothing);
+            }
+        }
+    }
+
+    /// With nothing owed, waits up to `limit` for the program to stop working.
+    pub fn settle(&mut self, limit: Duration, cancelled: &AtomicBool) -> Result<Heard> {
+        let (began, mut pause) = (Instant::now(), GLANCE);
+        loop {
+            let busy = began.elapsed() < limit && !cancelled.load(Relaxed);
+            let busy = busy && activity::of_tree(self.child.id()) == Activity::Busy;
+            let flow = self.exchange(&mut VecDeque::new(), if busy { pause } else { Duration::ZERO })?;
+            if !self.received.is_empty() {
+                return Ok(Heard::Surplus);
+            } else if flow == Flow::Closed {
+                return Ok(Heard::Ended);
+            } else if !busy {
+                return Ok(Heard::Answers);
+            }
+            pause = LOOK_EVERY.min(pause * 2);
+        }
+    }
+
+    /// Reaps a program that has ended, and kills whatever it left.
+    pub fn end(&mut self) -> Exit {
+        let (began, mut pause) = (Instant::now(), GLANCE);
+        while self.child.status().is_none() && began.elapsed() < EXIT_PATIENCE {
+            std::thread::sleep(pause);
+            pause = LOOK_EVERY.min(pause * 2);
+        }
+        let status = self.child.status();
+        let read_nothing = self.unsent.len() + self.child.unread() == self.bytes_given;
+        self.child.kill();
+        Exit { status, last_error: self.child.stderr.last_line(), read_nothing }
+    }
+
+    fn settle_if_due(&mut self) -> Result<Heard> {
+        let limit = match self.given {
+            ..=TRIAL_RECORDS => TRIAL_SETTLING,
+            _ if self.last_settled.elapsed() > SETTLE_EVERY => SETTLING,
+            _ => return Ok(Heard::Answers),
+        };
+        let heard = self.settle(limit, &AtomicBool::new(false));
+        self.last_settled = Instant::now();
+        heard
+    }
+
+    fn exchange(&mut self, answers: &mut VecDeque<Bytes>, limit: Duration) -> Result<Flow> {
+        let mut flow = self.child.exchange(&mut self.unsent, &mut self.received, limit)?;
+        // Something that the program started may keep stdout open after it has exited.
+        if flow == Flow::Quiet && !limit.is_zero() && self.child.status().is_some() {
+            self.child.kill();
+            flow = match self.child.exchange(&mut Bytes::new(), &mut self.received, Duration::ZERO)? {
+                Flow::Moved => Flow::Moved,
+                Flow::Quiet | Flow::Closed => Flow::Closed,
+            };
+        }
+        while self.owed() > 0 && self.searched < self.received.len() {
+            let length = self.framing.first_record(&self.received, self.searched)?;
+            self.searched = if length.is_some() { 0 } else { self.received.len() };
+            if let Some(length) = length {
+                answers.push_back(self.received.split_to(length).freeze());
+                self.answered += 1;
+            }
+        }
+        ensure!(self.searched <= MAX_TUPLE_BYTES, "an answer past the limit of {} MB", MAX_TUPLE_BYTES >> 20);
+        Ok(flow)
+    }
+}
