@@ -17,6 +17,7 @@ mod actors;
 pub mod aggregate;
 mod device;
 pub mod graph;
+pub mod json;
 pub mod table;
 pub mod tasking;
 pub mod testing;

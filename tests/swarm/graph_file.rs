@@ -138,3 +138,46 @@ fn the_python_example_sees_the_lights_change() {
     assert_eq!(field(&changes, "lights"), ["on", "off", "on"]);
     assert_eq!(field(&changes, "seq"), [0, 25, 50]);
 }
+
+#[test]
+fn json_passes_through_as_it_was_written() {
+    let values =
+        ["123456789012345678901234567890", "0.10000000000000000001", "-0", "1e400", r#"["\ud800",{"a":1,"a":2}]"#];
+    for (unit, input) in
+        [("command = 'cat'", values.join("\n")), ("command = 'cat'\nmany = true", format!("[{}]", values.join(", ")))]
+    {
+        let folder = chain("use = 'json'", unit);
+        let output = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input(input).run().success().text();
+        let results: Vec<_> = output.lines().map(|line| line.split_once(r#""result":"#).unwrap().1).collect();
+        assert_eq!(results, values.map(|value| format!("{value}}}")));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_large_array_takes_a_few_times_its_size() {
+    let folder = chain("use = 'json'", "command = 'cat'");
+    let mut master = swing(["run", "graph.toml", "--input", "-", "--slots", "1"]).dir(&folder).start();
+    master.feed(format!("[{}0]\n", "1,".repeat(4 << 20)));
+    master.wait_for_lines(1);
+    let status = std::fs::read_to_string(format!("/proc/{}/status", master.pid())).unwrap();
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok());
+    assert!(peak.unwrap() < 200_000, "{peak:?} kB");
+    master.finish().success();
+}
+
+#[test]
+fn a_programs_json_reaches_a_bundled_part() {
+    let graph = "[source.said]\nuse = 'json'\n[unit.u]\nfrom = 'said'\ncommand = 'cat'\n[sink.out]\nfrom = 'u'\nuse = 'captions'";
+    let folder = Folder::with([("graph.toml", graph)]);
+    let run = swing(["run", "graph.toml", "--input", "-"]).dir(&folder);
+    let rows = run.input(r#"{"start": 0.50, "end": 2, "english": "hello"}"#).run().success().json_lines();
+    assert_eq!((&rows[0]["start"], &rows[0]["english"]), (&json!(0.5), &json!("hello")));
+}
+
+#[test]
+fn check_notices_a_missing_script() {
+    let folder = chain("", "command = 'python3 count.py'");
+    swing(["check", "graph.toml"]).dir(&folder).run().exits(1).says("line 3: its command runs count.py");
+}

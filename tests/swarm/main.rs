@@ -29,6 +29,7 @@ mod programs;
 #[cfg(target_os = "linux")]
 mod promise;
 mod routing;
+mod same_code;
 mod sensors;
 pub mod support;
 #[cfg(target_os = "linux")]

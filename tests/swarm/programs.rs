@@ -135,3 +135,33 @@ fn a_program_does_not_get_the_code_and_cannot_drive_the_terminal() {
     assert_eq!(finished.text(), "[]\n");
     assert!(!finished.stderr.contains('\x1b'));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stray_line_shifts_no_answer() {
+    // Among slow lines, in a pipeline, and in a batch of cheap ones.
+    let stray =
+        |at: usize| format!(r#"while read l; do if [ $l = {at} ]; then echo note; sleep 0.6; fi; echo $l; done"#);
+    for (command, at) in [(stray(50), 50), (format!("cat | {} | cat", stray(50)), 50), (stray(9000), 9000)] {
+        let map = swing(["map", "u", "--slots", "1", "--unit", &format!("u={command}")]);
+        let output = map.input(numbers(10_000)).run().exits(1).says("printed more lines than it got").text();
+        assert!(numbers(at).starts_with(&output), "{command} ends with {:?}", output.lines().last());
+    }
+}
+
+#[test]
+fn a_program_that_works_on_several_lines_at_once_cannot_swap_them() {
+    // The second is cheap enough for batches, and gives one line in 300 to a process that is slow to answer.
+    let forks =
+        "while read l; do case $l in *300 | *600 | *900 | 100) (sleep 0.02; echo $l) & ;; *) echo $l; esac; done";
+    for command in ["xargs -P4 -n1 echo"].into_iter().chain(cfg!(target_os = "linux").then_some(forks)) {
+        let map = swing(["map", "u", "--slots", "1", "--unit", &format!("u={command}")]);
+        assert!(map.input(numbers(2000)).run().success().text() == numbers(2000), "{command}");
+    }
+}
+
+#[test]
+fn a_unit_that_the_app_lacks_is_refused() {
+    swing(["map", "upper", "--unit", "uper=cat"]).input("a\n").run().exits(2).says("did you mean `upper`");
+    swing(["run", "sensors", "--unit", "u=cat"]).run().exits(2).says("runs no programs");
+}

@@ -1,6 +1,7 @@
 //! What `run`, `map` and `join` share: a device, and one queue of all that happens to it.
 
 use std::{
+    path::PathBuf,
     sync::{
         Arc,
         mpsc::{Receiver, SyncSender, sync_channel},
@@ -42,9 +43,16 @@ pub(crate) struct PendingDevice {
 }
 
 impl PendingDevice {
-    pub fn new(console: &Console, role: Role, code: Code, device: &DeviceArgs, streams: StreamArgs) -> Result<Self> {
+    pub fn new(
+        console: &Console,
+        role: Role,
+        code: Code,
+        device: &DeviceArgs,
+        streams: StreamArgs,
+        files: Vec<PathBuf>,
+    ) -> Result<Self> {
         let offers = Offers::new(device.programs.iter().cloned(), |text| terminal::say(text));
-        let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone() });
+        let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone(), files });
         let mut apps = console.apps.clone();
         apps.push(Arc::new(MapApp(offers.clone())));
         apps.push(graphs.clone());

@@ -1,5 +1,7 @@
 //! Function units in other languages, and the graph files that wire them.
 
+pub mod code;
+mod datum;
 pub mod graph_file;
 pub mod program;
 pub mod spelling;

@@ -163,6 +163,10 @@ impl Links for ServiceLink {
         self.view.borrow().me
     }
 
+    fn master(&self) -> DeviceId {
+        self.view.borrow().plan.master
+    }
+
     fn connect(&self, to: DeviceId) {
         self.supervisor.do_send(Post(Input::Service { index: self.index, to, message: None }));
     }

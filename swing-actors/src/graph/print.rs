@@ -4,7 +4,7 @@ use std::{io::Write, marker::PhantomData};
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use swing_protocol::text::printable;
 
 use super::{
@@ -30,20 +30,25 @@ impl Printer {
     /// says. A result that is no struct or map, or has such fields itself, goes under `result`.
     /// A result of live input ends with its time as `at`, unless it has such a field.
     pub fn line(&mut self, origin: Origin, result: &impl Serialize, prose: impl FnOnce() -> String) -> Result<()> {
+        // Going through text keeps an `f32` as short as it was written.
+        let json = if self.terminal { String::new() } else { serde_json::to_string(result)? };
+        self.json_line(origin, &json, prose)
+    }
+
+    /// The same for a result that is JSON already, on one line, and is written as it is.
+    pub fn json_line(&mut self, origin: Origin, json: &str, prose: impl FnOnce() -> String) -> Result<()> {
         if self.terminal {
             return Ok(writeln!(self.writer, "{}", printable(&prose()))?);
         }
-        // Going through text keeps an `f32` as short as it was written.
-        let json = serde_json::to_string(result)?;
         write!(self.writer, r#"{{"source":{},"seq":{}"#, Value::from(origin.source), origin.seq)?;
         let fields = json.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
-        let fields = fields.filter(|_| !has_field(&json, r#""source":"#) && !has_field(&json, r#""seq":"#));
+        let fields = fields.filter(|_| !has_field(json, r#""source":"#) && !has_field(json, r#""seq":"#));
         match fields {
             Some("") => {}
             Some(fields) => write!(self.writer, ",{fields}")?,
             None => write!(self.writer, r#","result":{json}"#)?,
         }
-        if let Some(at) = origin.at.filter(|_| fields.is_none() || !has_field(&json, r#""at":"#)) {
+        if let Some(at) = origin.at.filter(|_| fields.is_none() || !has_field(json, r#""at":"#)) {
             write!(self.writer, r#","at":"{}""#, humantime::format_rfc3339_millis(at))?;
         }
         Ok(self.writer.write_all(b"}\n")?)
@@ -64,7 +69,7 @@ impl Printer {
 /// Whether an object has a `key`, given as it is written, at its top level.
 fn has_field(json: &str, key: &str) -> bool {
     let name = key.trim_matches(['"', ':']);
-    json.contains(key) && serde_json::from_str::<Map<String, Value>>(json).is_ok_and(|it| it.contains_key(name))
+    json.contains(key) && crate::json::fields(json).is_some_and(|mut it| it.any(|(own, _)| own == name))
 }
 
 /// The sink behind `Stream::print`.

@@ -55,6 +55,9 @@ pub trait Links {
     /// This device.
     fn me(&self) -> DeviceId;
 
+    /// The run's master.
+    fn master(&self) -> DeviceId;
+
     /// Keeps a connection to a member from now on. Members are always connected to the master.
     fn connect(&self, to: DeviceId);
 

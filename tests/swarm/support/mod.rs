@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use launch::{Launch, program, swing};
-pub use ports::{ClosedPort, hanging_up};
+pub use ports::{ClosedPort, free_address, hanging_up};
 pub use process::{Finished, JoinCommand, Process};
 pub use stand_ins::StandIns;
 

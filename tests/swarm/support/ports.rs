@@ -31,3 +31,8 @@ impl ClosedPort {
         self.stream.local_addr().unwrap().to_string()
     }
 }
+
+/// An address that was free just now, for a server that must come back at the same one.
+pub fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}

@@ -64,14 +64,15 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
     }
     args.graphs.extend(args.code.take_if(|code| code.to_lowercase().ends_with(".toml")).map(PathBuf::from));
     for path in &args.graphs {
-        args.device.programs.splice(..0, GraphFile::read(path, &console.parts).map_err(usage)?.programs());
+        GraphFile::read(path, &console.parts).map_err(usage)?;
     }
     outputs::check(&args.streams.inputs, &args.streams.outputs)?;
     if args.streams.append {
         outputs::end_torn_lines(&args.streams.outputs)?;
     }
     let mut membership = Membership::new(args.code.as_deref())?;
-    let mut pending = PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams)?;
+    let mut pending =
+        PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams, args.graphs)?;
     pending.config.io.watch = args.watch || !pending.config.io.outputs.is_empty();
     if let Some(network) = &mut pending.config.network {
         network.masters = if args.peers.is_empty() { membership.known_masters() } else { args.peers.clone() };

@@ -18,7 +18,10 @@ use swing_actors::{
     graph::{Interrupter, MAX_TUPLE_BYTES, Viewer},
     printable,
 };
-use swing_programs::program::{Framing, Instance, Memory, Offers};
+use swing_programs::{
+    code::{Fingerprint, Gate},
+    program::{Framing, Instance, Manner, Memory, Offers},
+};
 
 use crate::terminal;
 
@@ -36,6 +39,11 @@ pub(crate) struct Mapping {
     /// The unit has no side effects, so a line may be given to two workers
     #[arg(long)]
     pure: bool,
+    #[arg(skip)]
+    pub is_timed: bool,
+    /// That of the master's program, if it has one.
+    #[arg(skip)]
+    code: Option<Fingerprint>,
 }
 
 impl App for MapApp {
@@ -47,13 +55,14 @@ impl App for MapApp {
     }
 
     fn prepare(&self, mapping: Mapping, _: &mut Launch) -> Result<Mapping> {
-        Ok(mapping)
+        Ok(Mapping { code: self.0.find(&mapping.unit).map(Fingerprint::of).transpose()?, ..mapping })
     }
 
-    fn graph(&self, Mapping { unit, pure }: Mapping, graph: &Graph) -> Result<()> {
-        let (offers, name) = (self.0.clone(), unit.clone());
+    fn graph(&self, Mapping { unit, pure, is_timed, code }: Mapping, graph: &Graph) -> Result<()> {
+        let (offers, name, gate) = (self.0.clone(), unit.clone(), Gate::open(&self.0, graph));
+        let manner = Manner { framing: Framing::Lines, memory: Memory::Stateless, is_timed };
         let start =
-            move |setup: &_| Instance::start(&offers, setup, &name, Framing::Lines, Memory::Stateless).map(LineUnit);
+            move |setup: &_| Instance::start(&offers, setup, gate.own(&name, code.as_ref())?, manner).map(LineUnit);
         // A unit's name has no spaces, so it cannot clash with these.
         let mapped = graph.source("lines in", RawLines::open).unit(&unit, start);
         if pure { mapped.pure() } else { mapped }.sink("lines out", LineSink::open);
@@ -142,8 +151,7 @@ impl Unit for LineUnit {
     type Out = Bytes;
 
     fn expect(&mut self, upcoming: &[&Bytes]) -> bool {
-        self.0.announce(upcoming.iter().map(|line| with_newline(line)));
-        true
+        self.0.announce(upcoming.iter().map(|line| with_newline(line)))
     }
 
     fn process(&mut self, line: &Bytes, out: &mut Emit<Bytes>) -> Result<()> {

@@ -54,7 +54,7 @@ pub(crate) struct JobArgs {
     pub placement: Vec<(String, Vec<String>)>,
     /// How long a unit may take over one tuple, such as 30s [default: learned for a pure unit, else no limit]
     #[arg(long, value_name = "TIME", value_parser = duration)]
-    unit_timeout: Option<Duration>,
+    pub unit_timeout: Option<Duration>,
     /// How long to wait for a silent device that has recorded input, an output or state [default: 5min]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     patience: Option<Duration>,
@@ -130,7 +130,7 @@ pub(crate) fn lead(
     let code = extras.code.map_or_else(|| code::current_or_new(&Home::locate()?), Ok)?;
     let mut launch = Launch::default();
     (launch.inputs, launch.outputs) = (streams.inputs.clone(), streams.outputs.clone());
-    let mut pending = PendingDevice::new(console, Role::Master, code.clone(), &device, streams)?;
+    let mut pending = PendingDevice::new(console, Role::Master, code.clone(), &device, streams, Vec::new())?;
     let mut job = Job::new(prepare(&pending, launch)?);
     job.io = Io { watch: !args.no_sink, ..std::mem::take(&mut pending.config.io) };
     (job.policy, job.min_workers, job.placement) = (args.policy, args.min_workers, args.placement);
@@ -154,6 +154,7 @@ pub(crate) fn lead(
     session.leave().filter(|event| matches!(event, Event::Warning(_))).for_each(terminal::say);
     let reached = outcome.as_ref().map(|outcome| outcome.reached.clone()).unwrap_or_default();
     let lack = position.zip(resumed).map(|(position, path)| position.conclude(&path, &reached)).transpose()?;
+    session.offers.notes().into_iter().for_each(terminal::say);
     conclude(outcome?, lack.flatten(), args.report)
 }
 

@@ -98,6 +98,7 @@ fn run_app(
     master: MasterArgs,
     extras: Extras,
 ) -> Result<ExitCode> {
+    check_units(&master, &[])?;
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
     let extras =
@@ -107,6 +108,8 @@ fn run_app(
 
 fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extras) -> Result<ExitCode> {
     let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
+    check_units(&master, &file.program_names())?;
+    let is_timed = master.job.unit_timeout.is_some();
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
@@ -114,9 +117,21 @@ fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extr
     placement.extend(unless_overridden);
     let extras = Extras { reads: vec![path.into()], ..extras };
     master::lead(console, master, extras, |pending, mut launch| {
-        let shape = file.prepare(&mut launch)?;
+        let shape = file.prepare(&pending.offers, is_timed, &mut launch)?;
         Prepared::new(&*pending.graphs, shape.into(), launch)
     })
+}
+
+/// A master serves only its own run, so a `--unit` that is not among its app's `programs` is a mistake.
+fn check_units(master: &MasterArgs, programs: &[String]) -> Result<()> {
+    let Some(stray) = master.device.programs.iter().find(|program| !programs.contains(&program.unit)) else {
+        return Ok(());
+    };
+    let unknown = spelling::unknown("unit", &stray.unit, programs.iter().map(String::as_str));
+    bail!(Usage(match programs {
+        [] => format!("--unit names the {unknown}: this app runs no programs"),
+        _ => format!("--unit names the {unknown}; this app's programs are: {}", programs.join(", ")),
+    }))
 }
 
 #[derive(Args)]
@@ -128,7 +143,7 @@ pub(crate) struct MapArgs {
     master: MasterArgs,
 }
 
-pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -> Result<ExitCode> {
+pub(crate) fn map(console: &Console, MapArgs { mut mapping, mut master }: MapArgs) -> Result<ExitCode> {
     if mapping.unit.contains(|c: char| c == '=' || c.is_whitespace()) {
         bail!(Usage("UNIT is a name, not a command: write swing map NAME --unit 'NAME=COMMAND'".into()));
     }
@@ -137,6 +152,8 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
             "a mapped line carries no number to resume from: skip those that are done, with `tail -n +N`".into()
         ));
     }
+    check_units(&master, std::slice::from_ref(&mapping.unit))?;
+    mapping.is_timed = master.job.unit_timeout.is_some();
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }

@@ -15,6 +15,7 @@ use super::{
     sources::{DEFAULT_SINK, DEFAULT_SOURCE},
 };
 use crate::{
+    code,
     program::Program,
     spelling,
     toml_file::{Names, TomlFile},
@@ -100,7 +101,9 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
         let lines: Vec<_> = mistakes.0.into_iter().map(|(span, mistake)| file.at(span, mistake)).collect();
         bail!(lines.join("\nerror: "));
     }
-    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes }, entries))
+    let commands: Vec<_> = entries.iter().map(|entry| entry.program.as_ref().map(|program| &program.command)).collect();
+    let digest = code::digest(&rmp_serde::to_vec(&(&nodes, commands))?);
+    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest, is_timed: false }, entries))
 }
 
 fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mistakes: &mut Mistakes) -> Declared {
@@ -154,7 +157,7 @@ fn program(name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) 
         Program::new(name, command.get_ref()).map_err(|error| mistakes.add(command.span(), error)).ok()
     });
     let protocol = Protocol { format, many: many.is_some() };
-    Work::Program { protocol, stateful: stateful.is_some(), pure: pure.is_some() }
+    Work::Program { protocol, stateful: stateful.is_some(), pure: pure.is_some(), code: None }
 }
 
 fn part(kind: NodeKind, keys: &Keys, parts: &[Part], entry: &mut Entry, mistakes: &mut Mistakes) -> Work {

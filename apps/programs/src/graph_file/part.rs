@@ -8,12 +8,20 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use swing_actors::{Graph, Launch, Stream, Tuple, graph::NodeKind};
 use toml::Table;
 
-use super::datum::Datum;
+use crate::datum::Datum;
 
 type Prepare = dyn Fn(Table, &Path, &mut Launch) -> Result<Bytes> + Send + Sync;
-type Wire = dyn for<'g> Fn(&[u8], &'g Graph, Option<Stream<'g, Datum>>, &str) -> Result<Option<Stream<'g, Datum>>>
-    + Send
-    + Sync;
+type Wire =
+    dyn for<'g> Fn(&[u8], Site<'g, '_>, Option<Stream<'g, Datum>>) -> Result<Option<Stream<'g, Datum>>> + Send + Sync;
+
+/// Where a node is wired.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'g, 'a> {
+    pub graph: &'g Graph,
+    pub name: &'a str,
+    /// Whether it feeds a part that reads its tuples as a Rust type, and so needs their JSON parsed.
+    pub is_typed: bool,
+}
 
 /// What `use = "NAME"` stands for in a graph file.
 ///
@@ -55,7 +63,7 @@ impl Part {
         wire: impl for<'g> Fn(P, &'g Graph, &str) -> Stream<'g, T> + Send + Sync + 'static,
     ) -> Self {
         let wire: Arc<Wire> =
-            Arc::new(move |params, graph, _, name| Ok(Some(wire(decode(params)?, graph, name).cast())));
+            Arc::new(move |params, Site { graph, name, .. }, _| Ok(Some(wire(decode(params)?, graph, name).cast())));
         Self::new::<O, P, Datum, T>(name, NodeKind::Source, prepare, wire)
     }
 
@@ -65,7 +73,7 @@ impl Part {
         prepare: impl Fn(O, &Path, &mut Launch) -> Result<P> + Send + Sync + 'static,
         wire: impl for<'g> Fn(P, &Stream<'g, I>, &str) -> Stream<'g, T> + Send + Sync + 'static,
     ) -> Self {
-        let wire: Arc<Wire> = Arc::new(move |params, _, input, name| {
+        let wire: Arc<Wire> = Arc::new(move |params, Site { name, .. }, input| {
             Ok(Some(wire(decode(params)?, &input.context("it has no input")?.cast(), name).cast()))
         });
         Self::new::<O, P, I, T>(name, NodeKind::Unit, prepare, wire)
@@ -73,11 +81,16 @@ impl Part {
 
     /// A sink.
     pub fn sink<I: Tuple>(name: &str, wire: impl Fn(&Stream<I>, &str) + Send + Sync + 'static) -> Self {
-        let wire: Arc<Wire> = Arc::new(move |_, _, input, name| {
+        let wire: Arc<Wire> = Arc::new(move |_, Site { name, .. }, input| {
             wire(&input.context("it has no input")?.cast(), name);
             Ok(None)
         });
         Self::new::<_, _, I, Datum>(name, NodeKind::Sink, Self::no_options, wire)
+    }
+
+    pub(super) fn json_source(name: &str, wire: for<'g> fn(Site<'g, '_>) -> Stream<'g, Datum>) -> Self {
+        let wire: Arc<Wire> = Arc::new(move |_, site, _| Ok(Some(wire(site))));
+        Self::new::<_, _, Datum, Datum>(name, NodeKind::Source, Self::no_options, wire)
     }
 
     /// Says that `wire` also adds a unit called `NAME-suffix`, which `on` is to place too.

@@ -1,15 +1,17 @@
 //! A program as a node of a graph file: how tuples become its records, and its records tuples.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use rmpv::Value;
 use serde::{Deserialize, Serialize};
-use swing_actors::{Emit, Setup, Unit, graph::Interrupter};
+use swing_actors::{Emit, Unit, graph::Interrupter};
 
-use super::datum::Datum;
-use crate::program::{Framing, Instance, Memory, Offers};
+use crate::{
+    datum::Datum,
+    program::{Framing, Instance},
+};
 
 /// How much of a wrong answer an error quotes.
 const QUOTED_BYTES: usize = 60;
@@ -35,14 +37,13 @@ pub(super) struct Protocol {
 pub(super) struct ProgramUnit {
     instance: Instance,
     protocol: Protocol,
+    is_typed: bool,
     announced: VecDeque<Result<Bytes>>,
 }
 
 impl ProgramUnit {
-    pub fn start(offers: &Arc<Offers>, setup: &Setup, unit: &str, protocol: Protocol, memory: Memory) -> Result<Self> {
-        let framing = if protocol.format == Format::Msgpack { Framing::MessagePack } else { Framing::Lines };
-        let instance = Instance::start(offers, setup, unit, framing, memory)?;
-        Ok(Self { instance, protocol, announced: VecDeque::new() })
+    pub fn new(instance: Instance, protocol: Protocol, is_typed: bool) -> Self {
+        Self { instance, protocol, is_typed, announced: VecDeque::new() }
     }
 }
 
@@ -51,19 +52,23 @@ impl Unit for ProgramUnit {
     type Out = Datum;
 
     fn expect(&mut self, upcoming: &[&Datum]) -> bool {
-        self.announced = upcoming.iter().map(|tuple| self.protocol.format.encode(tuple)).collect();
-        self.instance.announce(self.announced.iter().flatten().cloned());
-        true
+        self.announced.clear();
+        self.instance.announce(upcoming.iter().filter_map(|tuple| {
+            self.announced.push_back(self.protocol.format.encode(tuple));
+            self.announced.back()?.as_ref().ok().cloned()
+        }))
     }
 
     fn process(&mut self, tuple: &Datum, out: &mut Emit<Datum>) -> Result<()> {
         let Protocol { format, many } = self.protocol;
         let record = self.announced.pop_front().unwrap_or_else(|| format.encode(tuple))?;
-        match format.decode(&self.instance.answer(|| record)?)? {
-            Value::Nil => {}
-            Value::Array(items) if many => out.extend(items.into_iter().map(Datum)),
-            _ if many => bail!("with `many = true`, the program must answer with a list"),
-            item => out.push(Datum(item)),
+        let answer = format.decode(&self.instance.answer(|| record)?)?.parsed_if(self.is_typed)?;
+        match answer {
+            Datum(Value::Nil) => {}
+            list if many => {
+                out.extend(list.into_items().context("with `many = true`, the program must answer with a list")?)
+            }
+            item => out.push(item),
         }
         Ok(())
     }
@@ -78,25 +83,30 @@ impl Unit for ProgramUnit {
 }
 
 impl Format {
+    pub fn framing(self) -> Framing {
+        if self == Self::Msgpack { Framing::MessagePack } else { Framing::Lines }
+    }
+
     fn encode(self, tuple: &Datum) -> Result<Bytes> {
-        let mut line = match (self, tuple.0.as_str()) {
-            (Self::Msgpack, _) => return Ok(rmp_serde::to_vec(tuple)?.into()),
+        let mut line = match (self, (self == Self::Text).then(|| tuple.as_text()).flatten()) {
+            (Self::Msgpack, _) => return Ok(rmp_serde::to_vec(&tuple.clone().parsed()?)?.into()),
             (Self::Text, Some(text)) => {
                 ensure!(!text.contains('\n'), "the text has a line break in it: give the unit `format = \"json\"`");
                 text.as_bytes().to_vec()
             }
-            _ => serde_json::to_vec(tuple).context("the tuple has no JSON form: use `format = \"msgpack\"`")?,
+            _ => tuple.to_json().context("the tuple has no JSON form: use `format = \"msgpack\"`")?.into_bytes(),
         };
         line.push(b'\n');
         Ok(line.into())
     }
 
-    fn decode(self, record: &[u8]) -> Result<Value> {
+    fn decode(self, record: &[u8]) -> Result<Datum> {
         let line = record.strip_suffix(b"\r\n").or(record.strip_suffix(b"\n")).unwrap_or(record);
+        let text = || str::from_utf8(line).context("the program's answer is not UTF-8");
         match self {
             Self::Msgpack => rmp_serde::from_slice(record).context("the program's answer is not MessagePack"),
-            Self::Text => Ok(str::from_utf8(line).context("the program's answer is not UTF-8")?.into()),
-            Self::Json => serde_json::from_slice(line).with_context(|| {
+            Self::Text => Ok(Datum(text()?.into())),
+            Self::Json => Datum::from_json(text()?).with_context(|| {
                 let start = String::from_utf8_lossy(&line[..line.len().min(QUOTED_BYTES)]);
                 format!("the program's answer {start:?} is not JSON (plain text needs `format = \"text\"`)")
             }),

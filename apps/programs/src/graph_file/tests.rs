@@ -1,6 +1,7 @@
-use swing_actors::{App, Graph, Stream, graph::NodeKind};
+use anyhow::Result;
+use swing_actors::{App, Graph, Launch, Stream, graph::NodeKind};
 
-use super::*;
+use super::{shape::Shape, *};
 use crate::program::Offers;
 
 const CHAIN: &str = "[source.text]\n\n[unit.a]\nfrom = 'text'\ncommand = 'cat'\n\n[sink.out]\nfrom = 'a'\n";
@@ -53,19 +54,21 @@ fn mistakes_are_named_by_line() {
 fn a_file_from_windows_in_any_order_is_read() {
     let reversed: Vec<_> = CHAIN.rsplit("\n\n").collect();
     let text = format!("\u{feff}rate = 24\nspan = 0.5\n{}", reversed.join("\n")).replace('\n', "\r\n");
-    let Shape { nodes, rate, span } = read(&text).unwrap().shape;
+    let Shape { nodes, rate, span, .. } = read(&text).unwrap().shape;
     assert_eq!(nodes.iter().map(|node| node.name.as_str()).collect::<Vec<_>>(), ["text", "a", "out"]);
     assert_eq!((rate, span.unwrap().as_millis()), (Some(24.0), 500));
 }
 
 #[test]
 fn workers_get_the_shape_but_no_command() {
-    let shape = read(&CHAIN.replace("cat", "secret-tool")).unwrap().prepare(&mut Launch::default()).unwrap();
+    let file = read(&CHAIN.replace("cat", "secret-tool")).unwrap();
+    let offers = Offers::new(file.programs(), |_| {});
+    let shape = file.prepare(&offers, false, &mut Launch::default()).unwrap();
     let sent = rmp_serde::to_vec_named(&shape).unwrap();
     assert!(!String::from_utf8_lossy(&sent).contains("secret-tool"));
 
     let graph = Graph::default();
-    let worker = GraphApp { parts: parts(), offers: Offers::new([], |_| {}) };
+    let worker = GraphApp { parts: parts(), offers: Offers::new([], |_| {}), files: Vec::new() };
     worker.graph(rmp_serde::from_slice(&sent).unwrap(), &graph).unwrap();
     assert_eq!(graph.check().unwrap().len(), 3);
 }
@@ -75,10 +78,13 @@ fn a_sink_may_have_the_name_of_a_source() {
     let parts = [built_in_parts(), vec![Part::sink("json", |lines: &Stream<String>, name| lines.print(name))]].concat();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "[source.text]\n[sink.out]\nfrom = 'text'\nuse = 'json'").unwrap();
-    let shape = GraphFile::read(file.path(), &parts).unwrap().prepare(&mut Launch::default()).unwrap();
+    let shape = GraphFile::read(file.path(), &parts)
+        .unwrap()
+        .prepare(&Offers::new([], |_| {}), false, &mut Launch::default())
+        .unwrap();
 
     let graph = Graph::default();
-    GraphApp { parts, offers: Offers::new([], |_| {}) }.graph(shape, &graph).unwrap();
+    GraphApp { parts, offers: Offers::new([], |_| {}), files: Vec::new() }.graph(shape, &graph).unwrap();
     let kinds: Vec<_> = graph.check().unwrap().iter().map(|node| node.kind).collect();
     assert_eq!(kinds, [NodeKind::Source, NodeKind::Sink]);
 }

@@ -3,6 +3,8 @@
 //! A program that owes an answer may be slow, or may be waiting for more input because it buffers
 //! or filters. Time cannot tell the two apart; the system calls in which its threads sit can.
 
+use super::{batching::Census, rest::Reader};
+
 /// The state of a whole tree of processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code))]
@@ -15,6 +17,21 @@ pub(super) enum Activity {
     Unknown,
 }
 
+/// What one look at a tree of processes shows.
+pub(super) struct Look {
+    pub activity: Activity,
+    /// The steps of a pipeline come in their order.
+    pub readers: Vec<Reader>,
+    /// There is none while the program is busy.
+    pub census: Option<Census>,
+}
+
+impl From<Activity> for Look {
+    fn from(activity: Activity) -> Self {
+        Self { activity, readers: Vec::new(), census: None }
+    }
+}
+
 pub(super) fn can_be_watched() -> bool {
     // From level 2, Yama hides even a child's system calls.
     let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
@@ -23,8 +40,8 @@ pub(super) fn can_be_watched() -> bool {
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
-pub(super) fn of_tree(_: u32) -> Activity {
-    Activity::Unknown
+pub(super) fn of_tree(_: u32) -> Look {
+    Activity::Unknown.into()
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -32,9 +49,13 @@ pub(super) use linux::of_tree;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux {
-    use std::{fs, path::Path};
+    use std::{
+        collections::VecDeque,
+        fs::{self, File},
+        path::Path,
+    };
 
-    use super::Activity;
+    use super::{Activity, Census, Look, Reader};
 
     #[derive(Clone, Copy, PartialEq, Eq)]
     enum Thread {
@@ -47,20 +68,22 @@ mod linux {
         Other,
     }
 
-    pub fn of_tree(root: u32) -> Activity {
+    pub fn of_tree(root: u32) -> Look {
         look(root).unwrap_or_else(|error| match error.kind() {
             // A process ended just now, so its parent is about to go on.
-            std::io::ErrorKind::NotFound if super::can_be_watched() => Activity::Busy,
-            _ => Activity::Unknown,
+            std::io::ErrorKind::NotFound if super::can_be_watched() => Activity::Busy.into(),
+            _ => Activity::Unknown.into(),
         })
     }
 
-    fn look(root: u32) -> std::io::Result<Activity> {
-        let (mut processes, mut context_switches, mut idle) = (vec![root.to_string()], 0, true);
-        let (mut sleeps, mut reads_stdin) = (false, false);
+    fn look(root: u32) -> std::io::Result<Look> {
+        let (mut processes, mut context_switches, mut idle) = (VecDeque::from([root.to_string()]), 0, true);
+        let (mut runs, mut sleeps, mut reads_stdin) = (false, false, false);
+        let (mut readers, mut outputs) = (Vec::new(), Vec::new());
+        let mut census = Census { processes: Vec::new(), is_sequential: true };
         let stdin = fs::read_link(format!("/proc/{root}/fd/0")).ok();
-        while let Some(pid) = processes.pop() {
-            let mut threads = Vec::new();
+        while let Some(pid) = processes.pop_front() {
+            let (mut threads, readers_before, queued) = (Vec::new(), readers.len(), processes.len());
             for task in fs::read_dir(format!("/proc/{pid}/task"))? {
                 let task = task?.path();
                 let status = fs::read_to_string(task.join("status"))?;
@@ -69,31 +92,60 @@ mod linux {
                 }
                 let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:"));
                 context_switches += counts.filter_map(|(_, count)| count.trim().parse::<u64>().ok()).sum::<u64>();
+                let call = fs::read_to_string(task.join("syscall"))?;
                 let stopped = status.contains("State:\tT");
-                threads.push(if stopped { Thread::Other } else { classify(&task, stdin.as_deref())? });
+                let thread = if stopped { Thread::Other } else { classify(&task, &call, stdin.as_deref())? };
+                if matches!(thread, Thread::ReadsStdin | Thread::ReadsOtherPipe) {
+                    readers.extend(reader(&pid, &task, &call));
+                }
+                threads.push(thread);
                 processes.extend(fs::read_to_string(task.join("children"))?.split_whitespace().map(String::from));
             }
             // A process that is back at its input is done, even if its thread pool still spins.
             let reads = threads.contains(&Thread::ReadsStdin) || threads.contains(&Thread::ReadsOtherPipe);
-            if threads.contains(&Thread::Runs) && !reads {
-                return Ok(Activity::Busy);
-            }
+            runs |= threads.contains(&Thread::Runs) && !reads;
             sleeps |= threads.contains(&Thread::Sleeps) && !reads;
             reads_stdin |= threads.contains(&Thread::ReadsStdin);
             idle &= threads
                 .iter()
                 .all(|thread| matches!(thread, Thread::ReadsStdin | Thread::ReadsOtherPipe | Thread::Parked));
+            census.is_sequential &= match threads[..] {
+                [_] if readers.len() > readers_before => {
+                    let output = fs::read_link(format!("/proc/{pid}/fd/1")).ok();
+                    outputs.push(output.clone());
+                    outputs.iter().filter(|other| **other == output).count() == 1
+                }
+                [Thread::Parked] => processes.len() > queued,
+                _ => threads.is_empty(),
+            };
+            let ended = ended_childrens_faults(&pid)?;
+            census.processes.push((pid, ended));
         }
         // While stdin is being read, a sleeper may be a helper that never does anything else.
-        Ok(match (idle, sleeps && !reads_stdin) {
+        let activity = match (idle, runs || sleeps && !reads_stdin) {
             (true, _) => Activity::Idle { context_switches },
             (_, true) => Activity::Busy,
             _ => Activity::Unknown,
-        })
+        };
+        Ok(Look { activity, readers, census: (activity != Activity::Busy).then_some(census) })
     }
 
-    fn classify(task: &Path, stdin: Option<&Path>) -> std::io::Result<Thread> {
-        let call = fs::read_to_string(task.join("syscall"))?;
+    fn ended_childrens_faults(pid: &str) -> std::io::Result<u64> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+        let faults = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(8)?.parse().ok());
+        Ok(faults.unwrap_or_default())
+    }
+
+    /// A thread that reads a pipe, if that is its process's own stdin.
+    fn reader(pid: &str, task: &Path, call: &str) -> Option<Reader> {
+        let waiting: String = call.split_inclusive(' ').take(2).collect();
+        let descriptor = u32::from_str_radix(waiting.split_once("0x")?.1.trim(), 16).ok()?;
+        let [pipe, stdin] = [descriptor, 0].map(|descriptor| fs::read_link(task.join(format!("fd/{descriptor}"))).ok());
+        let pipe = pipe.filter(|pipe| Some(pipe) == stdin.as_ref())?;
+        Some(Reader { pid: pid.into(), pipe, call: File::open(task.join("syscall")).ok()?, waiting })
+    }
+
+    fn classify(task: &Path, call: &str, stdin: Option<&Path>) -> std::io::Result<Thread> {
         let mut words = call.split_whitespace();
         let Some(Ok(number @ 0..)) = words.next().map(str::parse::<libc::c_long>) else {
             return Ok(Thread::Runs);

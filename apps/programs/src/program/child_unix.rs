@@ -49,7 +49,7 @@ impl Child {
             command.arg("-oL").arg(shell.get_program()).args(shell.get_args());
         }
         command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
-        command.current_dir(program.folder.as_deref().unwrap_or(".".as_ref()));
+        command.current_dir(program.folder());
         // Without a terminal to be had, a program that buffers ends up with a process per record.
         let (stdout, its_stdout) = match (wiring == Wiring::Terminal).then(raw_terminal) {
             Some(Ok(ends)) => {

@@ -39,7 +39,7 @@ impl Child {
         let stderr = Relay::start(&program.unit, stderr, say)?;
         let mut command = process::shell(&program.command);
         command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
-        command.current_dir(program.folder.as_deref().unwrap_or(".".as_ref()));
+        command.current_dir(program.folder());
         let process = process::Child::spawn(command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr))?;
         Ok(Self { process, stdin: Some(stdin), stdout, stderr })
     }

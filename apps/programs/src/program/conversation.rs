@@ -1,8 +1,7 @@
 //! Records to one process and back, counted.
 //!
-//! Nothing but their order ties answers to records, so a batch's answers are held until their
-//! count is right and the program has gone back to its input. Only a slow or large batch gives them up
-//! sooner, and a wrong count then shows later: at the latest when stdin is closed.
+//! Nothing but their order ties answers to records, so answers are held until their count is right and the program has
+//! gone back to its input. Only a batch with large answers gives them up sooner.
 
 use std::{
     collections::VecDeque,
@@ -18,18 +17,20 @@ use swing_actors::graph::MAX_TUPLE_BYTES;
 use super::{
     Flow, Framing, Program, Say, Wiring,
     activity::{self, Activity},
+    batching::Batching,
     child::Child,
+    rest::Rest,
 };
 
 /// How often a silent program is looked at. A look costs about 0.1 ms.
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// The first wait for a program that is expected to be done at any moment. It doubles.
 const GLANCE: Duration = Duration::from_micros(50);
-/// Longer than it takes to see that a program is idle, and well below any unit's time limit.
-const HOLD_ANSWERS_FOR: Duration = Duration::from_millis(250);
+/// A program that has answered may take this long to read again. After that, it is taken to read in another way now.
+const REST_PATIENCE: Duration = Duration::from_secs(30);
 /// More answers than this would not count against the window.
 const MAX_HELD_BYTES: usize = 8 << 20;
-/// A process gets its first records one by one, which is when most miscounting shows.
+/// Most miscounting shows in a process's first records.
 const TRIAL_RECORDS: u64 = 3;
 /// How long a program may go on working after a trial record's answer, in case it adds another.
 const TRIAL_SETTLING: Duration = Duration::from_secs(1);
@@ -69,7 +70,10 @@ pub(super) struct Conversation {
     searched: usize,
     bytes_given: usize,
     last_record_bytes: usize,
+    batch: usize,
     batch_began: Instant,
+    rest: Rest,
+    pub batching: Batching,
     last_settled: Instant,
     pub given: u64,
     pub answered: u64,
@@ -85,6 +89,9 @@ impl Conversation {
             searched: 0,
             bytes_given: 0,
             last_record_bytes: 0,
+            batch: 0,
+            rest: Rest::default(),
+            batching: Batching::default(),
             batch_began: Instant::now(),
             last_settled: Instant::now(),
             given: 0,
@@ -103,7 +110,7 @@ impl Conversation {
 
     /// Takes the next batch from `waiting`. Nothing may be owed.
     pub fn give(&mut self, waiting: &mut VecDeque<Bytes>) {
-        let count = if self.given < TRIAL_RECORDS { 1 } else { waiting.len() };
+        let count = if self.batching.is_allowed() { waiting.len() } else { 1 };
         let mut batch = Vec::with_capacity(waiting.iter().take(count).map(Bytes::len).sum());
         for record in waiting.drain(..count) {
             batch.extend_from_slice(&record);
@@ -112,7 +119,7 @@ impl Conversation {
         self.given += count as u64;
         self.bytes_given += batch.len();
         self.unsent = batch.into();
-        self.batch_began = Instant::now();
+        (self.batch, self.batch_began) = (count, Instant::now());
     }
 
     /// Waits for answers that can be trusted, unless `stop` says otherwise first.
@@ -128,22 +135,21 @@ impl Conversation {
                     return Ok(Heard::Surplus);
                 }
                 if self.unsent.is_empty() {
-                    return self.settle_if_due();
+                    return self.confirm(stop);
                 }
             }
             let look = match flow {
                 Flow::Closed => return Ok(Heard::Ended),
-                Flow::Quiet if self.unsent.is_empty() && self.child.unread() == 0 => activity::of_tree(self.child.id()),
+                Flow::Quiet if self.unsent.is_empty() && self.child.unread() == 0 => {
+                    activity::of_tree(self.child.id()).activity
+                }
                 Flow::Quiet | Flow::Moved => Activity::Unknown,
             };
             if let Activity::Idle { .. } = look {
                 if look == last_look {
                     return Ok(Heard::Starved);
                 }
-            } else if !answers.is_empty()
-                && self.owed() > 0
-                && (self.batch_began.elapsed() > HOLD_ANSWERS_FOR || held_bytes > MAX_HELD_BYTES)
-            {
+            } else if self.owed() > 0 && held_bytes > MAX_HELD_BYTES {
                 return Ok(Heard::Answers);
             }
             if stop() {
@@ -175,7 +181,7 @@ impl Conversation {
         let (began, mut pause) = (Instant::now(), GLANCE);
         loop {
             let busy = began.elapsed() < limit && !cancelled.load(Relaxed);
-            let busy = busy && activity::of_tree(self.child.id()) == Activity::Busy;
+            let busy = busy && self.look().0 == Activity::Busy;
             let flow = self.exchange(&mut VecDeque::new(), if busy { pause } else { Duration::ZERO })?;
             if !self.received.is_empty() {
                 return Ok(Heard::Surplus);
@@ -201,11 +207,49 @@ impl Conversation {
         Exit { status, last_error: self.child.stderr.last_line(), read_nothing }
     }
 
-    fn settle_if_due(&mut self) -> Result<Heard> {
-        let limit = match self.given {
-            ..=TRIAL_RECORDS => TRIAL_SETTLING,
-            _ if self.last_settled.elapsed() > SETTLE_EVERY => SETTLING,
-            _ => return Ok(Heard::Answers),
+    /// What the program is doing, and whether it is back at its input.
+    fn look(&mut self) -> (Activity, bool) {
+        let look = activity::of_tree(self.child.id());
+        let is_at_rest = self.rest.accept(look.readers);
+        if let Some(census) = look.census.filter(|_| is_at_rest && self.answered > 0) {
+            self.batching.observed(census);
+        }
+        (look.activity, is_at_rest)
+    }
+
+    /// Waits until the program reads again, since the last answer may have been a stray line that came before it.
+    fn confirm(&mut self, mut stop: impl FnMut() -> bool) -> Result<Heard> {
+        let begins_batches = self.batching.timed(self.batch, self.batch_began.elapsed());
+        let (began, mut pause) = (Instant::now(), Duration::ZERO);
+        loop {
+            if began.elapsed() > REST_PATIENCE {
+                self.rest = Rest::default();
+            }
+            let is_at_rest = self.rest.is_unchanged() || pause > 4 * GLANCE && self.look().1;
+            if !is_at_rest && pause.is_zero() {
+                // Its answer may have taken its core from it.
+                std::thread::yield_now();
+            }
+            let flow = self.exchange(&mut VecDeque::new(), if is_at_rest { Duration::ZERO } else { pause })?;
+            if !self.received.is_empty() {
+                return Ok(Heard::Surplus);
+            } else if flow == Flow::Closed {
+                return Ok(Heard::Ended);
+            } else if is_at_rest {
+                return self.settle_if_due(begins_batches);
+            } else if stop() {
+                return Ok(Heard::Nothing);
+            }
+            pause = (pause * 2).clamp(GLANCE, LOOK_EVERY);
+        }
+    }
+
+    /// Gives time to whatever the program has started, which may print while it reads.
+    fn settle_if_due(&mut self, begins_batches: bool) -> Result<Heard> {
+        let limit = match self.given <= TRIAL_RECORDS || begins_batches {
+            true => TRIAL_SETTLING,
+            false if self.last_settled.elapsed() > SETTLE_EVERY => SETTLING,
+            false => return Ok(Heard::Answers),
         };
         let heard = self.settle(limit, &AtomicBool::new(false));
         self.last_settled = Instant::now();

@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -11,10 +11,12 @@ use std::{
 
 use anyhow::{Context, Error, Result, bail};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use swing_actors::{Broken, Fatal, Setup, graph::Interrupter};
 
 use super::{
-    Framing, Offer, Offers, Wiring,
+    Framing, Offers, Program, Wiring, activity,
+    batching::Batching,
     conversation::{Conversation, Exit, Heard},
     inquest::Inquests,
 };
@@ -42,10 +44,38 @@ pub enum Memory {
     Stateful,
 }
 
+/// How a program is to be run.
+#[derive(Clone, Copy, Debug)]
+pub struct Manner {
+    /// What its records are.
+    pub framing: Framing,
+    /// Whether it keeps state.
+    pub memory: Memory,
+    /// Whether the user limits each record's time. A batch would hide which record takes it.
+    pub is_timed: bool,
+}
+
+/// What one unit's instances have learnt about their program, in one run.
+struct Lessons {
+    wiring: Mutex<Wiring>,
+    has_answered: AtomicBool,
+    hint: Once,
+    inquests: Inquests,
+}
+
+impl Lessons {
+    fn new() -> Result<Self> {
+        let wiring = Mutex::new(if activity::can_be_watched() { Wiring::Pipe } else { Wiring::Terminal });
+        Ok(Self { wiring, has_answered: false.into(), hint: Once::new(), inquests: Inquests::default() })
+    }
+}
+
 /// One slot's process of a program.
 pub struct Instance {
     offers: Arc<Offers>,
-    offer: Arc<Offer>,
+    program: Program,
+    lessons: Arc<Lessons>,
+    is_timed: bool,
     framing: Framing,
     memory: Memory,
     wiring: Wiring,
@@ -57,17 +87,18 @@ pub struct Instance {
     /// It belongs to the record after the last of `answers`.
     failure: Option<Error>,
     interrupted: Arc<AtomicBool>,
-    inquests: Arc<Inquests>,
 }
 
 impl Instance {
-    /// Starts the program that is offered as `unit`, and waits until it is ready.
-    pub fn start(offers: &Arc<Offers>, setup: &Setup, unit: &str, framing: Framing, memory: Memory) -> Result<Self> {
-        let inquests = setup.shared(|| Ok(Inquests::default()))?;
-        inquests.conclude(&offers.stopping)?;
+    /// Starts `program`, and waits until it is ready.
+    pub fn start(offers: &Arc<Offers>, setup: &Setup, program: Program, manner: Manner) -> Result<Self> {
+        let (lessons, Manner { framing, memory, is_timed }) = (setup.shared(Lessons::new)?, manner);
+        lessons.inquests.conclude(&offers.stopping)?;
         let mut instance = Self {
             offers: offers.clone(),
-            offer: offers.find(unit)?,
+            program,
+            lessons,
+            is_timed,
             framing,
             memory,
             wiring: Wiring::Pipe,
@@ -77,7 +108,6 @@ impl Instance {
             unwanted: 0,
             failure: None,
             interrupted: Arc::default(),
-            inquests,
         };
         let mut conversation = instance.spawn()?;
         // A master on its own meets the exit again with its first record, and then ends the run.
@@ -88,11 +118,16 @@ impl Instance {
         Ok(instance)
     }
 
-    /// Names the records that [`answer`](Self::answer) will be asked about next.
-    pub fn announce(&mut self, records: impl Iterator<Item = Bytes>) {
+    /// Names the records that [`answer`](Self::answer) will be asked about next. Returns false, and reads none of them,
+    /// if the program gets one at a time.
+    pub fn announce(&mut self, records: impl Iterator<Item = Bytes>) -> bool {
         self.unwanted = self.answers.len() + self.owed();
         self.waiting.clear();
-        self.waiting.extend(records);
+        let takes_batches = self.conversation.as_ref().is_some_and(|it| it.batching.is_allowed());
+        if takes_batches {
+            self.waiting.extend(records);
+        }
+        takes_batches
     }
 
     /// The answer to the next announced record, or to `record` if none is announced.
@@ -109,7 +144,7 @@ impl Instance {
                     if let Err(error) = self.converse() {
                         self.answers.clear();
                         self.conversation = None;
-                        self.inquests.record(&error);
+                        self.lessons.inquests.record(&error);
                         let explained = error.is::<Fatal>() || error.is::<Broken>();
                         return Err(if explained { error } else { self.broken(format!("gave {error:#}")) });
                     }
@@ -120,7 +155,7 @@ impl Instance {
 
     /// Ends the program, and fails if its count of answers turns out wrong.
     pub fn finish(&mut self) -> Result<()> {
-        self.inquests.conclude(&self.interrupted)?;
+        self.lessons.inquests.conclude(&self.interrupted)?;
         let Some(mut conversation) = self.conversation.take() else { return Ok(()) };
         let began = Instant::now();
         let stop = || began.elapsed() > END_PATIENCE || self.interrupted.load(Relaxed);
@@ -137,8 +172,8 @@ impl Instance {
 
     /// Ends a wait for an answer, from another thread.
     pub fn interrupter(&self) -> Interrupter {
-        let (interrupted, inquests) = (Arc::downgrade(&self.interrupted), self.inquests.clone());
-        Box::new(move || inquests.interrupt(&interrupted))
+        let (interrupted, lessons) = (Arc::downgrade(&self.interrupted), self.lessons.clone());
+        Box::new(move || lessons.inquests.interrupt(&interrupted))
     }
 
     fn owed(&self) -> usize {
@@ -147,9 +182,13 @@ impl Instance {
 
     fn spawn(&mut self) -> Result<Conversation> {
         // A stateful program cannot be started again in another way, so it gets the safer one.
-        self.wiring = if self.memory == Memory::Stateful { Wiring::Terminal } else { *self.offer.wiring.lock() };
-        Conversation::start(&self.offer.program, self.wiring, self.framing, self.offers.say)
-            .context("no shell to run its program")
+        self.wiring = if self.memory == Memory::Stateful { Wiring::Terminal } else { *self.lessons.wiring.lock() };
+        let conversation = Conversation::start(&self.program, self.wiring, self.framing, self.offers.say);
+        let mut conversation = conversation.context("no shell to run its program")?;
+        if self.is_timed {
+            conversation.batching = Batching::never();
+        }
+        Ok(conversation)
     }
 
     /// Goes on until there are answers or a failure, or the process has to be replaced.
@@ -170,17 +209,17 @@ impl Instance {
         }
         let mut hint_at = (conversation.answered == 0).then(|| Instant::now() + HINT_AFTER);
         let heard = conversation.listen(&mut self.answers, || {
-            if hint_at.take_if(|at| Instant::now() > *at).is_some() && !self.offer.has_answered.load(Relaxed) {
-                self.offer.hint.call_once(|| (self.offers.say)(&format!(
+            if hint_at.take_if(|at| Instant::now() > *at).is_some() && !self.lessons.has_answered.load(Relaxed) {
+                self.lessons.hint.call_once(|| (self.offers.say)(&format!(
                     "`{}` has not answered yet. If it is not just slow, it must flush one {} for each that it reads.",
-                    self.offer.program.unit,
+                    self.program.unit,
                     self.framing.noun()
                 )));
             }
             self.interrupted.load(Relaxed)
         })?;
         if !self.answers.is_empty() {
-            self.offer.has_answered.store(true, Relaxed);
+            self.lessons.has_answered.store(true, Relaxed);
         }
         match heard {
             Heard::Answers => {
@@ -224,7 +263,7 @@ impl Instance {
         let how = describe(&exit);
         let not_runnable =
             exit.status.and_then(|status| status.code()).is_some_and(|code| NOT_RUNNABLE.contains(&code));
-        let never_started = (not_runnable || exit.read_nothing) && !self.offer.has_answered.load(Relaxed);
+        let never_started = (not_runnable || exit.read_nothing) && !self.lessons.has_answered.load(Relaxed);
         if never_started && self.offers.alone.load(Relaxed) {
             bail!(Fatal(format!("its program ended before it could work: {how}. Mend its command.")));
         }
@@ -237,14 +276,14 @@ impl Instance {
 
     /// The program answered only once its stdin was closed.
     fn rewire(&mut self) -> Result<()> {
-        let (unit, noun) = (&self.offer.program.unit, self.framing.noun());
+        let (unit, noun) = (&self.program.unit, self.framing.noun());
         let cause = "its program buffers its output or its input, and answers only when stdin ends";
         let mend = format!("Make it read and flush one {noun} at a time");
         if self.memory == Memory::Stateful {
             bail!(Fatal(format!("{cause}. {mend}.")));
         }
         let next = if self.wiring == Wiring::Pipe { Wiring::Terminal } else { Wiring::ProcessPerRecord };
-        let mut wiring = self.offer.wiring.lock();
+        let mut wiring = self.lessons.wiring.lock();
         if *wiring < next && next == Wiring::ProcessPerRecord {
             (self.offers.say)(&format!(
                 "warning: `{unit}`: {cause}, so it is started anew for each {noun}, which is slow. {mend}."
@@ -278,7 +317,7 @@ impl Instance {
     }
 
     fn broken(&self, what: String) -> Error {
-        Broken(format!("the program of `{}` {what}", self.offer.program.unit)).into()
+        Broken(format!("the program of `{}` {what}", self.program.unit)).into()
     }
 }
 

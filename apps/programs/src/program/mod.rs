@@ -1,6 +1,7 @@
 //! Programs as function units: one long-lived process for each slot, a record in and a record out.
 
 mod activity;
+mod batching;
 #[cfg_attr(unix, path = "child_unix.rs")]
 #[cfg_attr(not(unix), path = "child_windows.rs")]
 mod child;
@@ -8,24 +9,24 @@ mod conversation;
 mod framing;
 mod inquest;
 mod instance;
+mod rest;
 mod stderr;
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     str::FromStr,
     sync::{
-        Arc, Once,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
-use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 pub use self::{
     framing::Framing,
-    instance::{Instance, Memory},
+    instance::{Instance, Manner, Memory},
 };
 
 /// Prints a message for this device's user.
@@ -53,6 +54,10 @@ impl Program {
         } else {
             Ok(Self { unit: unit.into(), command: command.into(), folder: None })
         }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.as_deref().unwrap_or(".".as_ref())
     }
 }
 
@@ -87,31 +92,20 @@ enum Flow {
     Closed,
 }
 
-/// A program, with what its instances have learnt about it.
-struct Offer {
-    program: Program,
-    wiring: Mutex<Wiring>,
-    has_answered: AtomicBool,
-    hint: Once,
-}
-
 /// The programs of this device.
 pub struct Offers {
     say: Say,
-    by_unit: BTreeMap<String, Arc<Offer>>,
+    by_unit: BTreeMap<String, Program>,
     alone: AtomicBool,
     stopping: AtomicBool,
+    notes: Mutex<Vec<String>>,
 }
 
 impl Offers {
     /// Of two programs with one name, the later stands.
     pub fn new(programs: impl IntoIterator<Item = Program>, say: Say) -> Arc<Self> {
-        let wiring = if activity::can_be_watched() { Wiring::Pipe } else { Wiring::Terminal };
-        let offer = |program| {
-            Arc::new(Offer { program, wiring: Mutex::new(wiring), has_answered: false.into(), hint: Once::new() })
-        };
-        let by_unit = programs.into_iter().map(|program| (program.unit.clone(), offer(program))).collect();
-        Arc::new(Self { say, by_unit, alone: false.into(), stopping: false.into() })
+        let by_unit = programs.into_iter().map(|program| (program.unit.clone(), program)).collect();
+        Arc::new(Self { say, by_unit, alone: false.into(), stopping: false.into(), notes: Mutex::default() })
     }
 
     /// Says whether this is a master with no worker there or awaited. If so, a program that cannot
@@ -125,8 +119,17 @@ impl Offers {
         self.stopping.store(true, Relaxed);
     }
 
-    fn find(&self, unit: &str) -> Result<Arc<Offer>> {
-        let offer = self.by_unit.get(unit).cloned();
-        offer.with_context(|| format!("it offers no program of that name: start it with --unit {unit}=COMMAND"))
+    /// The program that is offered as `unit`.
+    pub fn find(&self, unit: &str) -> Option<&Program> {
+        self.by_unit.get(unit)
+    }
+
+    /// What a master's summary should say about the programs of its run.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lock().clone()
+    }
+
+    pub(crate) fn set_notes(&self, notes: Vec<String>) {
+        *self.notes.lock() = notes;
     }
 }

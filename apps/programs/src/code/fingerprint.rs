@@ -1,0 +1,125 @@
+//! What a program is: its command, and the contents of the files that it runs.
+
+use std::{
+    collections::BTreeMap,
+    env::consts::{ARCH, OS},
+    fs::{self, File},
+    io::Read,
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::scripts::{self, Kind};
+use crate::program::Program;
+
+/// Half of a SHA-256. It guards against mistakes, since members are trusted.
+pub(crate) type Digest = [u64; 2];
+
+pub(crate) fn digest(bytes: &[u8]) -> Digest {
+    shorten(Sha256::new_with_prefix(bytes))
+}
+
+fn shorten(hash: Sha256) -> Digest {
+    let hash = hash.finalize();
+    [&hash[..8], &hash[8..16]].map(|half| half.iter().fold(0, |all, &byte| all << 8 | u64::from(byte)))
+}
+
+/// It names files, but holds no command, and so may go to other devices.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub(super) command: Digest,
+    platform: String,
+    files: BTreeMap<String, (Kind, Digest)>,
+}
+
+impl Fingerprint {
+    /// That of `program`'s files as they are now.
+    pub fn of(program: &Program) -> Result<Self> {
+        let folder = program.folder();
+        let hash = |(name, kind): (String, Kind)| {
+            let path = scripts::locate(folder, &name);
+            let digest = contents(&path, kind).with_context(|| format!("cannot read {}", path.display()))?;
+            Ok((name, (kind, digest)))
+        };
+        let files = scripts::run_by(&program.command, folder)?.into_iter().map(hash).collect::<Result<_>>()?;
+        Ok(Self { command: digest(program.command.as_bytes()), platform: format!("{ARCH}-{OS}"), files })
+    }
+
+    pub(crate) fn is_of_command(&self, command: &str) -> bool {
+        self.command == digest(command.as_bytes())
+    }
+
+    /// Fails, naming a file, unless this is the code that `whose` device has.
+    pub(crate) fn check(&self, theirs: &Self, whose: &str) -> Result<()> {
+        // A changed script explains the files that only one side has, so it is named first.
+        for (name, (kind, own)) in &self.files {
+            let is_comparable = *kind != Kind::Binary || self.platform == theirs.platform;
+            if is_comparable && theirs.files.get(name).is_some_and(|(_, other)| other != own) {
+                bail!("its {name} differs from that of {whose}: copy it again");
+            }
+        }
+        // A program may fetch its own model.
+        let only_in = |one: &Self, other: &Self| {
+            let lone =
+                one.files.iter().find(|(name, (kind, _))| *kind != Kind::Model && !other.files.contains_key(*name));
+            lone.map(|(name, _)| name.clone())
+        };
+        if let Some(name) = only_in(theirs, self) {
+            bail!("it lacks {name}, which {whose} has: copy it");
+        }
+        match only_in(self, theirs) {
+            Some(name) => bail!("it has {name}, which {whose} lacks: make the folders alike"),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+}
+
+fn contents(path: &Path, kind: Kind) -> std::io::Result<Digest> {
+    let mut hash = Sha256::new();
+    if kind == Kind::Script {
+        // A checkout on Windows changes line ends, and nothing else.
+        for line in fs::read(path)?.split(|&byte| byte == b'\n') {
+            hash.update(line.strip_suffix(b"\r").unwrap_or(line));
+            hash.update(b"\n");
+        }
+    } else {
+        let (mut file, mut buffer) = (File::open(path)?, vec![0; 1 << 16]);
+        while let count @ 1.. = file.read(&mut buffer)? {
+            hash.update(&buffer[..count]);
+        }
+    }
+    Ok(shorten(hash))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn compare(own: &[(&str, &str)], masters: &[(&str, &str)]) -> String {
+        let [own, masters] = [own, masters].map(|files| {
+            let folder = tempfile::tempdir().unwrap();
+            files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+            let program = Program::new("u", "python3 u.py out.txt").unwrap();
+            Fingerprint::of(&Program { folder: Some(folder.path().into()), ..program }).unwrap()
+        });
+        own.check(&masters, "the master").err().map(|error| error.to_string()).unwrap_or_default()
+    }
+
+    #[test]
+    fn only_a_difference_in_code_counts() {
+        let script = ("u.py", "import helper\nload('net.onnx')\n");
+        let masters = [script, ("helper.py", "1\n"), ("net.onnx", "a"), ("out.txt", "a"), ("other.py", "")];
+        assert_eq!(compare(&[script, ("helper.py", "1\r\n"), ("out.txt", "b")], &masters), "");
+        assert!(compare(&[script, ("helper.py", "2\n")], &masters).contains("helper.py differs"));
+        assert!(compare(&[script, ("helper.py", "1\n"), ("net.onnx", "b")], &masters).contains("net.onnx differs"));
+        assert!(compare(&[script], &masters).contains("lacks helper.py"));
+        assert!(compare(&masters, &[script]).contains("has helper.py"));
+    }
+}
