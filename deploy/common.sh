@@ -57,18 +57,51 @@ cargo_for() {
     fi
 }
 
+# Lists what may travel of the current folder, each name ended by a zero byte. $1 is find's type: f or l.
+travelling() {
+    local git=(git) scratch name
+    scratch=$(mktemp -d)
+    find . -mindepth 1 \( -name '.*' -o -name __pycache__ -o -path ./dist -o -path ./target \
+        -o -type d -exec test -e '{}/pyvenv.cfg' \; \) -prune -o -type "$1" -print0 >"$scratch/all"
+    if has git; then
+        git rev-parse 2>/dev/null || { git init -q "$scratch" && git+=(--git-dir "$scratch/.git" --work-tree .); }
+        # Each name comes with the file, line and pattern that match it, if any do.
+        { "${git[@]}" check-ignore --no-index --stdin -z -v -n <"$scratch/all" || (($? == 1)); } |
+            while IFS= read -rd '' _ && IFS= read -rd '' _ && IFS= read -rd '' rule && IFS= read -rd '' name; do
+                [[ -n $rule && $rule != '!'* ]] || printf '%s\0' "$name"
+            done || fail "git cannot tell which files .gitignore lists"
+    elif [[ -n $(find . -name .gitignore) ]]; then
+        fail "install git, which tells the files that .gitignore lists"
+    else
+        cat "$scratch/all"
+    fi
+    rm -rf "$scratch"
+}
+
 # Copies a graph file's folder, which holds its programs, into the release being put together.
 pack_graph() {
-    local graph=$1 release=$2 folder entry entries=()
+    local graph=$1 app name target
     [[ -f $graph ]] || wrong_call "$graph is neither a crate's folder nor a graph file"
-    folder=$(dirname "$graph")
-    for entry in "$folder"/*; do
-        case ${entry##*/} in dist | target | __pycache__) ;; *) entries+=("$entry") ;; esac
-    done
-    (($(du -skcL "${entries[@]}" | tail -n 1 | cut -f 1) <= LARGEST_APP_KB)) ||
-        fail "$folder holds over 1 GB: give the graph file and its programs a folder of their own"
-    rm -rf "$release/app"
-    mkdir "$release/app"
-    cp -RL "${entries[@]}" "$release/app"
-    basename "$graph" >"$release/app/.graph"
+    rm -rf "$2/app"
+    mkdir "$2/app"
+    app=$(cd "$2/app" && pwd)
+    (
+        cd -P "$(dirname "$graph")" || exit
+        travelling f >"$app/.plain" && travelling l >"$app/.links" || exit
+        (($(xargs -0 du -k /dev/null <"$app/.plain" | awk '{ kb += $1 } END { print kb }') <= LARGEST_APP_KB)) ||
+            fail "$PWD holds over 1 GB: give the graph file and its programs a folder of their own"
+        COPYFILE_DISABLE=1 tar -cf - --null -T "$app/.plain" | tar -xf - -C "$app" || exit
+        # A link travels as a copy of what it leads to, and only if that travels itself.
+        while IFS= read -rd '' name; do
+            target=$(realpath "$name" 2>/dev/null) || continue
+            if [[ $target == "$PWD"/* && $PWD/${name#./} != "$target"/* && -e $app/${target#"$PWD"/} ]]; then
+                mkdir -p "$app/${name%/*}" && cp -R "$app/${target#"$PWD"/}" "$app/$name"
+            fi
+        done <"$app/.links"
+    ) || exit
+    rm "$app/.plain" "$app/.links"
+    [[ -f $app/${graph##*/} ]] || fail "$graph does not travel: it is hidden, ignored or a link out of its folder"
+    basename "$graph" >"$app/.graph"
+    # By this list, an upgrade tells the app's own files from those that its units wrote.
+    (cd "$app" && : >.files && find . -type f | LC_ALL=C sort -o .files)
 }

@@ -166,6 +166,15 @@ move_release() {
     done
 }
 
+# Copies what units wrote in the installed app's folder to the new one, but for the names that the new one brings.
+keep_written() {
+    [ -d "$ROOT/app" ] && [ -f "$NEW/app/.files" ] || return 0
+    (cd "$ROOT/app" && find . -name __pycache__ -prune -o ! -type d -print) | while IFS= read -r file; do
+        grep -qsxF -e "$file" "$ROOT/app/.files" "$NEW/app/.files" ||
+            { mkdir -p "$NEW/app/${file%/*}" && rm -f "$NEW/app/$file" && cp -pP "$ROOT/app/$file" "$NEW/app/$file"; }
+    done
+}
+
 install() {
     umask 077
     load_manager
@@ -173,6 +182,7 @@ install() {
     trap 'rm -rf "$NEW"; rmdir "$ROOT" 2>/dev/null || :' EXIT
     rm -rf "$NEW"
     stage "$@"
+    keep_written
     if ! differs && is_running; then
         echo "unchanged: $(version)"
         return
@@ -180,6 +190,7 @@ install() {
     # A dropped connection must not leave the device between two releases.
     trap '' HUP PIPE
     [ ! -d "$ROOT/program" ] || service_stop
+    keep_written
     move_release "$ROOT" "$OLD"
     move_release "$NEW" "$ROOT"
     mkdir -p "$ROOT/log"

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
+mod accept_code;
 mod cameras;
 mod children;
 mod cli;
@@ -28,6 +29,8 @@ mod plan;
 mod programs;
 #[cfg(target_os = "linux")]
 mod promise;
+mod python;
+mod records;
 mod routing;
 mod same_code;
 mod sensors;
@@ -38,3 +41,4 @@ mod text_files;
 mod translate;
 #[cfg(feature = "dashboard")]
 mod views;
+mod ways_out;

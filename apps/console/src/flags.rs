@@ -17,8 +17,9 @@ pub(crate) struct StreamArgs {
     /// What to read; it may repeat. With several sources, write SOURCE=X
     #[arg(long = "input", short = 'i', value_name = "X", allow_hyphen_values = true)]
     pub inputs: Vec<OsString>,
-    /// Where to write the results, in place of stdout. With several sinks, write SINK=FILE
-    #[arg(long = "output", short = 'o', value_name = "FILE", allow_hyphen_values = true)]
+    /// Where the results go, in place of stdout: a file, FILE.csv, mqtt[s]://HOST/TOPIC or http[s]://...; it may repeat.
+    /// With several sinks, write SINK=X
+    #[arg(long = "output", short = 'o', value_name = "X", allow_hyphen_values = true)]
     pub outputs: Vec<OsString>,
     /// Add to the output instead of replacing it
     #[arg(long)]

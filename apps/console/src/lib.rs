@@ -63,7 +63,12 @@ impl Console {
     /// Swing's own commands, and no apps yet.
     pub fn new() -> Self {
         let commands = vec![
-            Subcommand::custom("run", "Runs an app or a graph file, as its master and a worker", run::define, run::run),
+            Subcommand::custom(
+                "run",
+                "Runs an app, a graph file or a Python app, as its master and a worker",
+                run::define,
+                run::run,
+            ),
             Subcommand::new("join", "Works for the swarm's masters, one run after another", join::run),
             Subcommand::new(
                 "map",
@@ -81,8 +86,8 @@ impl Console {
             Subcommand::new("power", "Measures this device's power by its battery's drain", |_, args| {
                 energy::MeasurePower::run(&args)
             }),
-            Subcommand::new("check", "Names the mistakes in a graph file", |console, args| {
-                graph_file::check(&console.parts, args)
+            Subcommand::new("check", "Names the mistakes in a graph file or a Python app", |console, args| {
+                graph_file::check(&console.parts, args, |text| terminal::say(text))
             }),
             Subcommand::new("completions", "Prints a shell's completion script", cli::completions),
         ];

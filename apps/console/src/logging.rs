@@ -27,6 +27,9 @@ impl Logging {
             _ => "debug,swing=trace",
         };
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
+        // These would log the logins and secret paths in the addresses of outputs.
+        let silenced = ["ureq=off", "ureq_proto=off", "rumqttc=off"].into_iter().flat_map(str::parse);
+        let filter = silenced.fold(filter, EnvFilter::add_directive);
         let logs = tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false).with_writer(|| Stderr);
         // This fails only if the program has set up logs of its own, which then stand.
         let _ = if self.log_json { logs.json().try_init() } else { logs.with_ansi(terminal::has_colour()).try_init() };

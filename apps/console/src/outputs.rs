@@ -14,7 +14,7 @@ use swing_actors::{Usage, claim_output};
 const RESULT_EXTENSIONS: [&str; 4] = ["jsonl", "json", "srt", "vtt"];
 
 /// The path in `FILE` or `NAME=FILE`. Only the graph knows which is meant, so this gives both.
-fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
+pub(crate) fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
     let value = argument.to_str().and_then(|text| text.split_once('=')).map(|(_, value)| Path::new(value));
     [Path::new(argument)].into_iter().chain(value)
 }
@@ -22,6 +22,15 @@ fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
 /// Refuses to write to an input, by whatever name or link, to one file twice, or to one that another run writes.
 pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
     for (index, argument) in outputs.iter().enumerate() {
+        let address = swing_connect::address_in(argument);
+        if let Some(address) = address {
+            swing_connect::check_output(address).map_err(|error| Usage(format!("--output: {error:#}")))?;
+        }
+        if (address.is_some() || argument == "-") && outputs[..index].contains(argument) {
+            bail!(Usage("the same --output is given twice, and would get every result twice".into()));
+        } else if address.is_some() {
+            continue;
+        }
         for output in possible_paths(argument).filter(|path| *path != "-" && (path.is_file() || !path.exists())) {
             let mut inputs = inputs.iter().flat_map(|input| possible_paths(input));
             if output.exists() && inputs.any(|input| is_read_through(output, input)) {
@@ -37,6 +46,17 @@ pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
                 bail!(Usage(format!("{} would be written twice: give each output its own file", output.display())));
             }
         }
+    }
+    Ok(())
+}
+
+/// Refuses `--resume` where Swing cannot tell how far an output has come.
+pub(crate) fn check_resumable(outputs: &[OsString]) -> Result<()> {
+    let is_csv = |output: &OsString| has_extension(Path::new(output), "csv");
+    if outputs.iter().any(|output| is_csv(output) || swing_connect::address_in(output).is_some()) {
+        bail!(Usage(
+            "--resume cannot tell which results a CSV file, a broker or a web server has: write .jsonl alone".into()
+        ));
     }
     Ok(())
 }

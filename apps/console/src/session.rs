@@ -12,7 +12,8 @@ use std::{
 
 use anyhow::Result;
 use swing_actors::{
-    Device, DeviceConfig, Event, Home, Io, Job, Network, Outcome, Run,
+    DEFAULT_PATIENCE, Device, DeviceConfig, Event, Home, Io, Job, Network, Outcome, Run,
+    graph::Outlets,
     net::{Code, Role},
 };
 use swing_programs::{graph_file::GraphApp, program::Offers};
@@ -49,10 +50,10 @@ impl PendingDevice {
         code: Code,
         device: &DeviceArgs,
         streams: StreamArgs,
-        files: Vec<PathBuf>,
+        (files, accepts_code): (Vec<PathBuf>, bool),
     ) -> Result<Self> {
         let offers = Offers::new(device.programs.iter().cloned(), |text| terminal::say(text));
-        let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone(), files });
+        let graphs = Arc::new(GraphApp::new(console.parts.clone(), offers.clone()).offering(files, accepts_code));
         let mut apps = console.apps.clone();
         apps.push(Arc::new(MapApp(offers.clone())));
         apps.push(graphs.clone());
@@ -63,13 +64,18 @@ impl PendingDevice {
             slots: device.slots.unwrap_or(defaults.slots),
             apps,
             network: Some(Network { code, role, listen: device.listen, mdns: !device.no_mdns, masters: Vec::new() }),
-            io: Io { inputs, outputs, watch: false, append, rate, span },
+            io: Io { inputs, outputs, outlets: outlets(DEFAULT_PATIENCE), watch: false, append, rate, span },
             pace: device.pace,
             energy: device.energy.clone(),
             ..defaults
         };
         Ok(Self { config, offers, graphs })
     }
+}
+
+/// The CSV files, brokers and webhooks that `--output` may name.
+pub(crate) fn outlets(patience: Duration) -> Outlets {
+    swing_connect::outlets(patience, |text| terminal::say(text))
 }
 
 /// A running device. Dropping it makes the device leave.
@@ -84,6 +90,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn start(PendingDevice { config, offers, .. }: PendingDevice) -> Result<Self> {
+        swing_programs::cache::trim();
         let (device, events) = Device::start(config)?;
         let (sender, happenings) = sync_channel(MAX_UNREAD);
         let forward = sender.clone();

@@ -24,6 +24,8 @@ struct Settings {
     http: Option<Http>,
     #[serde(default)]
     graphs: Names,
+    #[serde(default, alias = "accept_code")]
+    accept_code: bool,
     #[serde(default)]
     units: BTreeMap<String, Spanned<String>>,
     #[serde(alias = "min_battery")]
@@ -45,11 +47,12 @@ pub(crate) fn apply(path: &Path, args: &mut JoinArgs) -> Result<()> {
         args.peers = peers.collect::<Result<_, _>>().map_err(|error| anyhow!(file.at(masters.span(), error)))?;
     }
     args.graphs.extend(settings.graphs.0.iter().map(|graph| file.folder().join(graph)));
+    args.accept_code |= settings.accept_code;
     let device = &mut args.device;
     for (unit, command) in settings.units {
         let program =
             Program::new(&unit, command.get_ref()).map_err(|error| anyhow!(file.at(command.span(), error)))?;
-        device.programs.insert(0, Program { folder: Some(file.folder()), ..program });
+        device.programs.insert(0, program.in_folder(file.folder()));
     }
     device.name = device.name.take().or(settings.name).filter(|name| !name.is_empty());
     device.slots = device.slots.or(slots);

@@ -18,6 +18,8 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct TomlFile {
     path: PathBuf,
     text: String,
+    /// If a program wrote the text: for each line, the one of `path` that it stems from.
+    lines: Vec<usize>,
 }
 
 impl TomlFile {
@@ -28,7 +30,15 @@ impl TomlFile {
         let length = read.with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(length as u64 <= MAX_BYTES, "{} is over the limit of {} MB", path.display(), MAX_BYTES >> 20);
         let text = String::from_utf8(bytes).map_err(|_| anyhow!("{} is not UTF-8: save it as that", path.display()))?;
-        Ok(Self { path: path.into(), text })
+        Ok(Self::written_by(path, text, Vec::new()))
+    }
+
+    pub(crate) fn written_by(path: &Path, text: String, lines: Vec<usize>) -> Self {
+        Self { path: path.into(), text, lines }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The error names the line.
@@ -39,6 +49,7 @@ impl TomlFile {
     /// Puts the file and line of `span` before `mistake`.
     pub fn at(&self, span: Range<usize>, mistake: impl Display) -> String {
         let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let line = self.lines.get(line - 1).unwrap_or(&line);
         format!("{}, line {line}: {mistake}", self.path.display())
     }
 

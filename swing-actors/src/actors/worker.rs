@@ -221,7 +221,8 @@ impl Worker {
         let (config, ends, worker, asked) = (self.config.clone(), self.ends.clone(), me.clone(), me.clone());
         let fetch = move |file: &SharedFile| futures::executor::block_on(asked.send(Fetch(run, *file)))?;
         let started = threads::spawn("wiring", move || {
-            let wired = Workshop::wire(&config, (&spec.app, &spec.params), ends, Arc::new(fetch));
+            let mut wired = Workshop::wire(&config, (&spec.app, &spec.params), ends, Arc::new(fetch));
+            wired.iter_mut().for_each(|workshop| workshop.has_time_limit = spec.unit_timeout.is_some());
             worker.do_send(Command::Wired(run, wired.map(Box::new).map_err(|error| format!("{error:#}"))));
         });
         started.unwrap_or_else(|error| me.do_send(Command::Wired(run, Err(format!("{error:#}")))));

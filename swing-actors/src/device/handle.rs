@@ -123,7 +123,8 @@ impl Device {
             None => Err(anyhow!("the master shares no such file")),
         };
         let ends = Ends::new(job.io.clone(), self.viewer.clone());
-        let workshop = Workshop::wire(&self.config, (&job.app.app, &job.app.params), ends, Arc::new(fetch))?;
+        let mut workshop = Workshop::wire(&self.config, (&job.app.app, &job.app.params), ends, Arc::new(fetch))?;
+        workshop.has_time_limit = job.unit_timeout.is_some();
         let (topology, share, progress) =
             (workshop.blueprint.topology.clone(), workshop.share(true), workshop.progress.clone());
         let spec = launch::spec(&job, &topology, &self.config.name)?;

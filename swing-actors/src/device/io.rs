@@ -11,13 +11,17 @@ use swing_protocol::{
     topology::{Opened, Role, Topology},
 };
 
+use crate::graph::Outlets;
+
 /// A device's inputs and outputs in one run.
 #[derive(Clone, Debug, Default)]
 pub struct Io {
     /// Each is `VALUE`, `SOURCE=VALUE` or, to name its stream, `NAME=VALUE`.
     pub inputs: Vec<OsString>,
-    /// Each is `FILE` or `SINK=FILE`; `-` is stdout.
+    /// Each is `X` or `SINK=X`, where `X` is a file, `-` for stdout, or an address. A sink may have several.
     pub outputs: Vec<OsString>,
+    /// The outputs that are not JSON Lines in a file.
+    pub outlets: Outlets,
     /// Whether the device hosts the sinks.
     pub watch: bool,
     /// Whether outputs are added to instead of replaced.

@@ -13,9 +13,6 @@ pub(super) fn spec(job: &Job, topology: &Topology, master_name: &str) -> Result<
     if !job.io.inputs.is_empty() && topology.input_names().is_empty() {
         bail!(Usage(format!("`{}` reads no --input", job.app.app)));
     }
-    if let Some(sink) = topology.sink_names().into_iter().find(|sink| job.io.outputs_for(topology, sink).len() > 1) {
-        bail!(Usage(format!("two --output are for the sink `{sink}`; name each, as in --output {sink}=FILE")));
-    }
     let placeable = || topology.iter().filter(|(_, node)| node.is_placeable());
     let place = |(unit, devices): &(String, Vec<String>)| match placeable().find(|(_, node)| node.name == *unit) {
         Some((id, _)) => Ok((id, devices.clone())),

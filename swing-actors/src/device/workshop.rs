@@ -14,6 +14,7 @@ use super::{
 use crate::graph::{
     Graph, Output, Setup, Viewer,
     blueprint::{Blueprint, Code},
+    is_address,
     unit::Fetch,
 };
 
@@ -46,6 +47,7 @@ impl Ends {
 pub(crate) struct Workshop {
     pub(crate) blueprint: Blueprint,
     pub(crate) progress: Arc<Mutex<Progress>>,
+    pub(crate) has_time_limit: bool,
     ends: Ends,
     pace: Option<Duration>,
     fetch: Fetch,
@@ -58,7 +60,14 @@ impl Workshop {
         let installed = installed.with_context(|| format!("the app `{app}` is not installed on it"))?;
         let graph = Graph::default();
         threads::guarded(|| installed.wire(params, &graph))?;
-        Ok(Self { blueprint: graph.finish()?, progress: Arc::default(), ends, pace: config.pace, fetch })
+        Ok(Self {
+            blueprint: graph.finish()?,
+            progress: Arc::default(),
+            has_time_limit: false,
+            ends,
+            pace: config.pace,
+            fetch,
+        })
     }
 
     pub(crate) fn share(&self, is_master: bool) -> Share {
@@ -73,16 +82,25 @@ impl Workshop {
         match &self.blueprint.code[id.index()] {
             Code::Source(open) => Box::new(SourceThread::new(name, open.clone(), io.rate, tell, interrupts)),
             Code::Unit(build) => {
-                let (recipe, is_stateless) = ((build.clone(), Setup::new(self.fetch.clone())), role == Role::Unit);
+                let (recipe, is_stateless) =
+                    ((build.clone(), Setup::new(self.fetch.clone(), self.has_time_limit)), role == Role::Unit);
                 let pace = self.pace.filter(|_| is_stateless);
                 Box::new(InstanceThreads::new(name, recipe, is_stateless, pace, tell, interrupts))
             }
             Code::Sink(open) => {
-                let path = io.outputs_for(topology, &name).pop().filter(|path| path != "-");
-                let (output, progress) =
-                    (Output { path, append: io.append, viewer: viewer.clone() }, self.progress.clone());
+                let mut named = io.outputs_for(topology, &name);
+                named.extend(named.is_empty().then(|| "-".into()));
+                // Each output has a sink of its own, and the first shows the results on the dashboard.
+                let (mut viewer, progress) = (viewer.clone(), self.progress.clone());
+                let destination = |named: PathBuf| {
+                    let outlet = io.outlets.find(named.as_os_str());
+                    let is_file = named != *"-" && !named.to_str().is_some_and(|it| is_address(it.trim()));
+                    let (path, viewer) = (is_file.then_some(named), std::mem::take(&mut viewer));
+                    (open.clone(), Output { path, append: io.append, viewer, outlet }, opened.clone())
+                };
+                let destinations = named.into_iter().map(destination).collect();
                 let show = move |done, expected| *progress.lock() = Progress { started: true, done, expected };
-                Box::new(SinkThread::new(name, (open.clone(), output, opened.clone()), Box::new(show), tell))
+                Box::new(SinkThread::new(name, destinations, Box::new(show), tell))
             }
         }
     }

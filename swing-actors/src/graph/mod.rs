@@ -6,6 +6,7 @@ pub(crate) mod erased;
 mod error;
 mod files;
 mod lines;
+mod outlet;
 mod print;
 mod service;
 mod sink;
@@ -22,9 +23,10 @@ pub use self::{
     error::{Broken, Fatal, Usage},
     files::{Launch, SharedFile},
     lines::Lines,
+    outlet::{Outlets, is_address},
     print::Printer,
     service::{Feed, Link, Links, Neighbour, Service},
-    sink::{GAP_PREFIX, Output, Sink},
+    sink::{GAP_PREFIX, Outlet, Output, SharedOutlet, Sink},
     source::{Next, Source, SourceHealth, SourceInfo},
     tuple::{MAX_NESTING, MAX_TUPLE_BYTES, Tuple},
     unit::{Emit, Interrupter, Origin, Setup, Unit},

@@ -1,6 +1,9 @@
 //! The usual way to print results: prose on a terminal, JSON Lines elsewhere.
 
-use std::{io::Write, marker::PhantomData};
+use std::{
+    io::{self, Write},
+    marker::PhantomData,
+};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -8,7 +11,7 @@ use serde_json::Value;
 use swing_protocol::text::printable;
 
 use super::{
-    sink::{Output, Sink},
+    sink::{Output, SharedOutlet, Sink},
     tuple::Tuple,
     unit::Origin,
     viewer::{View, Viewer},
@@ -17,13 +20,19 @@ use super::{
 /// Writes one line for each result, for use inside a [`Sink`].
 pub struct Printer {
     writer: Box<dyn Write>,
+    outlet: Option<SharedOutlet>,
+    row: Vec<u8>,
     terminal: bool,
 }
 
 impl Printer {
     /// Opens `output`.
     pub fn open(output: &Output) -> Result<Self> {
-        Ok(Self { writer: output.writer()?, terminal: output.is_terminal() })
+        let writer = match &output.outlet {
+            Some(outlet) => outlet.lock().open(output).map(|()| Box::new(io::sink()) as _)?,
+            None => output.writer()?,
+        };
+        Ok(Self { writer, outlet: output.outlet.clone(), row: Vec::new(), terminal: output.is_terminal() })
     }
 
     /// Writes `source` and `seq` followed by the fields of `result`, or on a terminal what `prose`
@@ -40,18 +49,21 @@ impl Printer {
         if self.terminal {
             return Ok(writeln!(self.writer, "{}", printable(&prose()))?);
         }
-        write!(self.writer, r#"{{"source":{},"seq":{}"#, Value::from(origin.source), origin.seq)?;
+        let writer: &mut dyn Write = if self.outlet.is_some() { &mut self.row } else { &mut self.writer };
+        write!(writer, r#"{{"source":{},"seq":{}"#, Value::from(origin.source), origin.seq)?;
         let fields = json.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
         let fields = fields.filter(|_| !has_field(json, r#""source":"#) && !has_field(json, r#""seq":"#));
         match fields {
             Some("") => {}
-            Some(fields) => write!(self.writer, ",{fields}")?,
-            None => write!(self.writer, r#","result":{json}"#)?,
+            Some(fields) => write!(writer, ",{fields}")?,
+            None => write!(writer, r#","result":{json}"#)?,
         }
         if let Some(at) = origin.at.filter(|_| fields.is_none() || !has_field(json, r#""at":"#)) {
-            write!(self.writer, r#","at":"{}""#, humantime::format_rfc3339_millis(at))?;
+            write!(writer, r#","at":"{}""#, humantime::format_rfc3339_millis(at))?;
         }
-        Ok(self.writer.write_all(b"}\n")?)
+        writer.write_all(b"}\n")?;
+        let Some(outlet) = &self.outlet else { return Ok(()) };
+        outlet.lock().row(str::from_utf8(&std::mem::take(&mut self.row))?.trim_end())
     }
 
     /// Writes the line for a tuple that failed.
@@ -62,6 +74,7 @@ impl Printer {
 
     /// Writes out what is buffered.
     pub fn flush(&mut self) -> Result<()> {
+        self.outlet.iter().try_for_each(|outlet| outlet.lock().flush())?;
         Ok(self.writer.flush()?)
     }
 }

@@ -4,9 +4,11 @@ use std::{
     fs::OpenOptions,
     io::{self, BufWriter, IsTerminal, Write},
     path::PathBuf,
+    sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 
 use super::{tuple::Tuple, unit::Origin, viewer::Viewer};
 
@@ -52,17 +54,20 @@ pub trait Sink: 'static {
 /// Where this device's user wants a sink's results.
 #[derive(Clone, Default)]
 pub struct Output {
-    /// The file, or `None` for stdout.
+    /// The file, or `None` for stdout or an address.
     pub path: Option<PathBuf>,
     /// Whether to add to the file instead of replacing it.
     pub append: bool,
     /// Shows results on this device's dashboard.
     pub viewer: Viewer,
+    /// What a [`Printer`](super::Printer) writes to, in place of the file or stdout.
+    pub outlet: Option<SharedOutlet>,
 }
 
 impl Output {
     /// Opens the file or stdout, buffered.
     pub fn writer(&self) -> Result<Box<dyn Write>> {
+        ensure!(!self.is_address(), "this sink has a format of its own, which can go only to a file or to stdout");
         let Some(path) = &self.path else {
             return Ok(Box::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout())));
         };
@@ -78,7 +83,12 @@ impl Output {
 
     /// Whether a person is reading, and so wants prose rather than JSON Lines.
     pub fn is_terminal(&self) -> bool {
-        self.path.is_none() && io::stdout().is_terminal()
+        self.path.is_none() && !self.is_address() && io::stdout().is_terminal()
+    }
+
+    /// Whether results go to a server, which only a [`Printer`](super::Printer) can reach.
+    pub fn is_address(&self) -> bool {
+        self.path.is_none() && self.outlet.is_some()
     }
 
     /// The file's extension, in lower case.
@@ -86,3 +96,22 @@ impl Output {
         Some(self.path.as_ref()?.extension()?.to_string_lossy().to_lowercase())
     }
 }
+
+/// A place for results other than JSON Lines in a file, which every app gets through its [`Printer`](super::Printer).
+/// It takes them as JSON objects, on the sink's thread. Any error ends the run.
+pub trait Outlet: Send {
+    /// Comes before the first row.
+    fn open(&mut self, output: &Output) -> Result<()>;
+
+    /// Takes a result.
+    fn row(&mut self, json: &str) -> Result<()>;
+
+    /// No further result is waiting.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Is called when the run ends, even if it was never opened, and returns once every row has arrived.
+    fn close(&mut self) -> Result<()>;
+}
+
+/// A sink writes to it, and its thread closes it.
+pub type SharedOutlet = Arc<Mutex<dyn Outlet>>;

@@ -125,12 +125,18 @@ pub(crate) type Fetch = Arc<dyn Fn(&SharedFile) -> Result<Bytes> + Send + Sync>;
 #[derive(Clone)]
 pub struct Setup {
     fetch: Fetch,
+    has_time_limit: bool,
     shared: Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl Setup {
-    pub(crate) fn new(fetch: Fetch) -> Self {
-        Self { fetch, shared: Arc::default() }
+    pub(crate) fn new(fetch: Fetch, has_time_limit: bool) -> Self {
+        Self { fetch, has_time_limit, shared: Arc::default() }
+    }
+
+    /// Whether the run's user has set `--unit-timeout`, so that a unit must not hold one tuple's result for the next.
+    pub fn has_time_limit(&self) -> bool {
+        self.has_time_limit
     }
 
     /// The contents of a file that the master shared, from the cache or else from the master.

@@ -60,7 +60,10 @@ fn a_swarm_is_installed_upgraded_during_a_run_and_removed() {
     let untouched = tree(servers[0].home.path());
     let live_hosts: String = servers.iter().map(|server| format!("{}\n", server.host.ip())).collect();
     let known = format!("* {}", fs::read_to_string(at("key.pub")).unwrap());
-    fs::create_dir(at("app")).unwrap();
+    fs::create_dir_all(at("app/lib")).unwrap();
+    for (link, target) in [("app/out", "../key"), ("app/to-env", "lib/.env"), ("app/to-old", "lib/old.sh")] {
+        std::os::unix::fs::symlink(target, at(link)).unwrap();
+    }
     for (name, text) in [
         ("hosts", live_hosts.as_str()),
         ("with-dead", &format!("{}\n{live_hosts}", without_sshd.ip())),
@@ -68,6 +71,10 @@ fn a_swarm_is_installed_upgraded_during_a_run_and_removed() {
         ("ssh", &format!("IdentityFile {key}\nUserKnownHostsFile {}\n", at("known").display())),
         ("worker.toml", "slots = 1\n"),
         ("app/graph.toml", GRAPH),
+        ("app/.gitignore", "*.pem\n"),
+        ("app/lib/.env", ""),
+        ("app/lib/key.pem", ""),
+        ("app/lib/old.sh", ""),
         ("app/slow.sh", "while read -r line; do sleep 0.02; echo \"$line\"; done\n"),
     ] {
         fs::write(at(name), text).unwrap();
@@ -90,6 +97,11 @@ fn a_swarm_is_installed_upgraded_during_a_run_and_removed() {
     assert_eq!(swarm(install).run().exits(1).text().matches(": unchanged").count(), 2);
     assert!(!program("ps").args(["-eww", "-o", "args"]).run().success().text().contains(&code));
 
+    let has = |name: &str| servers[0].installed("app").join(name).exists();
+    assert!(has("lib/old.sh") && has("to-old") && !["lib/.env", "lib/key.pem", "out", "to-env"].into_iter().any(has));
+    fs::write(servers[0].installed("app/lib/written.db"), "").unwrap();
+    fs::remove_file(at("app/lib/old.sh")).unwrap();
+
     let run = ["run", "app/graph.toml", "--input", "-", "--slots", "0", "--min-workers", "2"];
     let mut master = laptop.swing(run).env("SWING_CODE", &code).dir(desk.path()).start();
     let mut fed = 0;
@@ -108,6 +120,9 @@ fn a_swarm_is_installed_upgraded_during_a_run_and_removed() {
     let results = master.finish().success().json_lines();
     let lines: String = results.iter().map(|result| format!("{}\n", result["result"].as_str().unwrap())).collect();
     assert_eq!(lines, numbers(fed));
+
+    swarm("upgrade hosts --from second --app app/graph.toml").run().success();
+    assert!(has("lib/written.db") && !has("lib/old.sh"));
 
     pack(small_program(), &at("third"));
     let next_protocol = "tar -xzf *.gz && cd */ && sed -i 's/^protocol=.*/&0/' manifest && cd .. && \

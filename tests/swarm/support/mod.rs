@@ -10,6 +10,7 @@ mod launch;
 mod ports;
 mod process;
 mod stand_ins;
+mod webhook;
 
 use std::{
     path::{Path, PathBuf},
@@ -20,6 +21,7 @@ pub use launch::{Launch, program, swing};
 pub use ports::{ClosedPort, free_address, hanging_up};
 pub use process::{Finished, JoinCommand, Process};
 pub use stand_ins::StandIns;
+pub use webhook::Webhook;
 
 /// How long any one wait may last. It is long because tests share a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);

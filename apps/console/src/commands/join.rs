@@ -11,7 +11,7 @@ use swing_actors::{
     DeviceConfig, Event, Home, Usage,
     net::{Code, PeerAddress, Role},
 };
-use swing_programs::graph_file::GraphFile;
+use swing_programs::{cache, graph_file::GraphFile, python};
 
 use crate::{
     Console, cli,
@@ -39,9 +39,13 @@ pub(crate) struct JoinArgs {
     /// Dial this master, and keep trying; it may repeat
     #[arg(long = "peer", value_name = "HOST[:PORT]")]
     pub peers: Vec<PeerAddress>,
-    /// Offer the programs of a graph file; it may repeat
+    /// Offer the programs of a graph file or a Python app; it may repeat
     #[arg(long = "graph", value_name = "FILE")]
     pub graphs: Vec<PathBuf>,
+    /// Run any code that a master sends, and install its requirements. Whoever holds the swarm's code can then do all
+    /// that this user can on this device
+    #[arg(long)]
+    pub accept_code: bool,
     /// Read settings from a TOML file; flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -62,17 +66,30 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
     if let Some(path) = args.config.take() {
         settings::apply(&path, &mut args).map_err(usage)?;
     }
-    args.graphs.extend(args.code.take_if(|code| code.to_lowercase().ends_with(".toml")).map(PathBuf::from));
+    args.graphs.extend(
+        args.code
+            .take_if(|code| code.to_lowercase().ends_with(".toml") || python::is_app(code.as_ref()))
+            .map(PathBuf::from),
+    );
     for path in &args.graphs {
-        GraphFile::read(path, &console.parts).map_err(usage)?;
+        // An app in Python is run only once a master asks for it.
+        if !(python::is_app(path) && path.is_file()) {
+            GraphFile::read(path, &console.parts, |text| terminal::say(text)).map_err(usage)?;
+        }
     }
     outputs::check(&args.streams.inputs, &args.streams.outputs)?;
     if args.streams.append {
         outputs::end_torn_lines(&args.streams.outputs)?;
     }
     let mut membership = Membership::new(args.code.as_deref())?;
-    let mut pending =
-        PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams, args.graphs)?;
+    let mut pending = PendingDevice::new(
+        console,
+        Role::Worker,
+        membership.code.clone(),
+        &args.device,
+        args.streams,
+        (args.graphs, args.accept_code),
+    )?;
     pending.config.io.watch = args.watch || !pending.config.io.outputs.is_empty();
     if let Some(network) = &mut pending.config.network {
         network.masters = if args.peers.is_empty() { membership.known_masters() } else { args.peers.clone() };
@@ -119,6 +136,7 @@ fn serve(session: &Session, membership: &mut Membership, peers: &[PeerAddress]) 
             // With other masters to serve, or one that was only remembered, there is still hope.
             Event::Refused { reason, certain: true, by_master: true } if peers.len() == 1 => bail!("{reason}"),
             Event::Refused { .. } if last_refusal.replace(event.clone()).as_ref() == Some(&event) => continue,
+            Event::RunLeft { .. } => cache::trim(),
             Event::Failed(error) => bail!("{error}"),
             Event::Incomplete(_) => _ = first_shortcoming.get_or_insert_with(|| event.clone()),
             _ => {}

@@ -10,17 +10,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 use swing_actors::{
-    App, Emit, Graph, Launch, Next, Origin, Output, Sink, Source, SourceInfo, Unit, View,
+    App, Emit, Graph, Launch, Next, Origin, Output, Printer, Sink, Source, SourceInfo, Unit, View,
     graph::{Interrupter, MAX_TUPLE_BYTES, Viewer},
     printable,
 };
 use swing_programs::{
     code::{Fingerprint, Gate},
-    program::{Framing, Instance, Manner, Memory, Offers},
+    program::{Framing, Instance, Memory, Offers},
 };
 
 use crate::terminal;
@@ -39,8 +39,6 @@ pub(crate) struct Mapping {
     /// The unit has no side effects, so a line may be given to two workers
     #[arg(long)]
     pure: bool,
-    #[arg(skip)]
-    pub is_timed: bool,
     /// That of the master's program, if it has one.
     #[arg(skip)]
     code: Option<Fingerprint>,
@@ -58,11 +56,12 @@ impl App for MapApp {
         Ok(Mapping { code: self.0.find(&mapping.unit).map(Fingerprint::of).transpose()?, ..mapping })
     }
 
-    fn graph(&self, Mapping { unit, pure, is_timed, code }: Mapping, graph: &Graph) -> Result<()> {
+    fn graph(&self, Mapping { unit, pure, code }: Mapping, graph: &Graph) -> Result<()> {
         let (offers, name, gate) = (self.0.clone(), unit.clone(), Gate::open(&self.0, graph));
-        let manner = Manner { framing: Framing::Lines, memory: Memory::Stateless, is_timed };
-        let start =
-            move |setup: &_| Instance::start(&offers, setup, gate.own(&name, code.as_ref())?, manner).map(LineUnit);
+        let start = move |setup: &_| {
+            Instance::start(&offers, setup, gate.own(&name, code.as_ref())?, Framing::Lines, Memory::Stateless)
+                .map(LineUnit)
+        };
         // A unit's name has no spaces, so it cannot clash with these.
         let mapped = graph.source("lines in", RawLines::open).unit(&unit, start);
         if pure { mapped.pure() } else { mapped }.sink("lines out", LineSink::open);
@@ -178,12 +177,15 @@ struct LineSink {
     terminal: bool,
     viewer: Viewer,
     mid_line: bool,
+    /// A server gets each line within a JSON object, which has room for its id.
+    printer: Option<Printer>,
 }
 
 impl LineSink {
     fn open(output: &Output) -> Result<Self> {
-        let (writer, terminal) = (output.writer()?, output.is_terminal());
-        Ok(Self { writer, terminal, viewer: output.viewer.clone(), mid_line: false })
+        let printer = output.is_address().then(|| Printer::open(output)).transpose()?;
+        let writer = if printer.is_some() { Box::new(io::sink()) } else { output.writer()? };
+        Ok(Self { writer, printer, terminal: output.is_terminal(), viewer: output.viewer.clone(), mid_line: false })
     }
 }
 
@@ -193,6 +195,15 @@ impl Sink for LineSink {
     fn write(&mut self, origin: Origin, line: &Bytes) -> Result<()> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).to_owned();
         self.viewer.show(origin, || View::Text { text: text(&line[..line.len().min(SHOWN_BYTES)]), detail: None });
+        if let Some(printer) = &mut self.printer {
+            ensure!(
+                str::from_utf8(line).is_ok(),
+                "line {} of {} is not UTF-8, which a server must get",
+                origin.seq + 1,
+                origin.source
+            );
+            return printer.line(origin, &text(line), String::new);
+        }
         if self.terminal {
             let columns: Vec<_> = text(line).split('\t').map(printable).collect();
             return Ok(writeln!(self.writer, "{}", columns.join("\t"))?);
@@ -216,6 +227,7 @@ impl Sink for LineSink {
     }
 
     fn flush(&mut self) -> Result<()> {
+        self.printer.iter_mut().try_for_each(Printer::flush)?;
         Ok(self.writer.flush()?)
     }
 }

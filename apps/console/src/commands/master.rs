@@ -22,7 +22,7 @@ use crate::{
     commands::code,
     flags::{DeviceArgs, StreamArgs, duration},
     http, outputs, resume,
-    session::{Happening, PendingDevice, Session},
+    session::{self, Happening, PendingDevice, Session},
     terminal,
     views::summary::{self, Bar},
 };
@@ -54,13 +54,13 @@ pub(crate) struct JobArgs {
     pub placement: Vec<(String, Vec<String>)>,
     /// How long a unit may take over one tuple, such as 30s [default: learned for a pure unit, else no limit]
     #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub unit_timeout: Option<Duration>,
-    /// How long to wait for a silent device that has recorded input, an output or state [default: 5min]
+    unit_timeout: Option<Duration>,
+    /// How long to wait for a silent device that has recorded input, an output or state, or for a receiver that is down [default: 5min]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     patience: Option<Duration>,
     /// Write the summary as JSON at the end
     #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
     /// Go on after the last whole result in the .jsonl output
     #[arg(long)]
     pub resume: bool,
@@ -117,6 +117,9 @@ pub(crate) fn lead(
 ) -> Result<ExitCode> {
     let written: Vec<_> = streams.outputs.iter().cloned().chain(args.report.clone().map(Into::into)).collect();
     outputs::check(&[&streams.inputs[..], &extras.reads].concat(), &written)?;
+    if args.resume {
+        outputs::check_resumable(&streams.outputs)?;
+    }
     let report_folder = args.report.as_ref().and_then(|report| report.parent());
     if let Some(folder) = report_folder.filter(|folder| *folder != "" && !folder.is_dir()) {
         bail!(Usage(format!("the report cannot be written: there is no folder {}", folder.display())));
@@ -130,11 +133,12 @@ pub(crate) fn lead(
     let code = extras.code.map_or_else(|| code::current_or_new(&Home::locate()?), Ok)?;
     let mut launch = Launch::default();
     (launch.inputs, launch.outputs) = (streams.inputs.clone(), streams.outputs.clone());
-    let mut pending = PendingDevice::new(console, Role::Master, code.clone(), &device, streams, Vec::new())?;
+    let mut pending = PendingDevice::new(console, Role::Master, code.clone(), &device, streams, Default::default())?;
     let mut job = Job::new(prepare(&pending, launch)?);
     job.io = Io { watch: !args.no_sink, ..std::mem::take(&mut pending.config.io) };
     (job.policy, job.min_workers, job.placement) = (args.policy, args.min_workers, args.placement);
     (job.unit_timeout, job.patience) = (args.unit_timeout, args.patience.unwrap_or(job.patience));
+    job.io.outlets = session::outlets(job.patience);
     if job.io.append && !args.resume {
         outputs::end_torn_lines(&job.io.outputs)?;
     }

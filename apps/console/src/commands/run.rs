@@ -20,12 +20,14 @@ use crate::{
         map::{MapApp, Mapping},
         master::{self, Extras, MasterArgs},
     },
+    outputs, terminal,
 };
 
 const RUN_EXAMPLES: &str = "Examples:
   swing run face --input door.mp4 --gallery people/
   swing run translate --input talk.wav --output talk.srt
   swing run graph.toml --input camera --min-workers 2
+  swing run app.py --input door.mp4 --output counts.csv
   swing run face --help     # adds the app's own options";
 
 const MAP_EXAMPLES: &str = "Examples:
@@ -35,7 +37,7 @@ const MAP_EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 struct RunArgs {
-    /// One of the apps above, or a graph file
+    /// One of the apps above, a graph file, or an app in Python
     #[arg(id = "APP")]
     app: Option<PathBuf>,
     #[command(flatten)]
@@ -107,17 +109,20 @@ fn run_app(
 }
 
 fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extras) -> Result<ExitCode> {
-    let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
+    let file = GraphFile::read(path, &console.parts, |text| terminal::say(text))
+        .map_err(|error| Usage(format!("{error:#}")))?;
     check_units(&master, &file.program_names())?;
-    let is_timed = master.job.unit_timeout.is_some();
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
         file.placement().filter(|(unit, _)| placement.iter().all(|(placed, _)| placed != unit)).collect();
     placement.extend(unless_overridden);
+    let named = master.streams.inputs.iter().chain(&master.streams.outputs).flat_map(|it| outputs::possible_paths(it));
+    let private = named.map(PathBuf::from).chain(master.job.report.clone()).collect();
     let extras = Extras { reads: vec![path.into()], ..extras };
     master::lead(console, master, extras, |pending, mut launch| {
-        let shape = file.prepare(&pending.offers, is_timed, &mut launch)?;
+        pending.graphs.share(path.into(), private);
+        let shape = file.prepare(&pending.offers, &mut launch)?;
         Prepared::new(&*pending.graphs, shape.into(), launch)
     })
 }
@@ -143,7 +148,7 @@ pub(crate) struct MapArgs {
     master: MasterArgs,
 }
 
-pub(crate) fn map(console: &Console, MapArgs { mut mapping, mut master }: MapArgs) -> Result<ExitCode> {
+pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -> Result<ExitCode> {
     if mapping.unit.contains(|c: char| c == '=' || c.is_whitespace()) {
         bail!(Usage("UNIT is a name, not a command: write swing map NAME --unit 'NAME=COMMAND'".into()));
     }
@@ -153,7 +158,6 @@ pub(crate) fn map(console: &Console, MapArgs { mut mapping, mut master }: MapArg
         ));
     }
     check_units(&master, std::slice::from_ref(&mapping.unit))?;
-    mapping.is_timed = master.job.unit_timeout.is_some();
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }

@@ -1,16 +1,11 @@
 //! Addresses of streams, and keeping their passwords out of sight.
 
+pub use swing_actors::graph::is_address;
+
 const HIDDEN: &str = "***";
 
 /// Parts of the names that IP cameras give to secrets in an address.
 const SECRET_NAMES: [&str; 6] = ["pas", "pwd", "token", "key", "secret", "auth"];
-
-/// Whether `input` is an address such as `rtsp://camera/live`, and not a file's name.
-pub fn is_address(input: &str) -> bool {
-    input
-        .split_once("://")
-        .is_some_and(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()))
-}
 
 /// `text` with the password of an address in it replaced by `***`.
 ///

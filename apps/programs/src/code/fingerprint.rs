@@ -13,13 +13,17 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::scripts::{self, Kind};
-use crate::program::Program;
+use crate::program::{Program, REQUIREMENTS_FILE};
 
 /// Half of a SHA-256. It guards against mistakes, since members are trusted.
 pub(crate) type Digest = [u64; 2];
 
 pub(crate) fn digest(bytes: &[u8]) -> Digest {
     shorten(Sha256::new_with_prefix(bytes))
+}
+
+pub(crate) fn hex([high, low]: Digest) -> String {
+    format!("{high:016x}{low:016x}")
 }
 
 fn shorten(hash: Sha256) -> Digest {
@@ -44,7 +48,11 @@ impl Fingerprint {
             let digest = contents(&path, kind).with_context(|| format!("cannot read {}", path.display()))?;
             Ok((name, (kind, digest)))
         };
-        let files = scripts::run_by(&program.command, folder)?.into_iter().map(hash).collect::<Result<_>>()?;
+        let mut files = scripts::run_by(&program.command, folder)?;
+        if program.is_python_app && folder.join(REQUIREMENTS_FILE).is_file() {
+            files.insert(REQUIREMENTS_FILE.into(), Kind::Script);
+        }
+        let files = files.into_iter().map(hash).collect::<Result<_>>()?;
         Ok(Self { command: digest(program.command.as_bytes()), platform: format!("{ARCH}-{OS}"), files })
     }
 
@@ -107,7 +115,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
             let program = Program::new("u", "python3 u.py out.txt").unwrap();
-            Fingerprint::of(&Program { folder: Some(folder.path().into()), ..program }).unwrap()
+            Fingerprint::of(&program.in_folder(folder.path().into())).unwrap()
         });
         own.check(&masters, "the master").err().map(|error| error.to_string()).unwrap_or_default()
     }

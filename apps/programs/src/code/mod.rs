@@ -1,32 +1,52 @@
-//! Making sure that every device runs the same code.
+//! Making sure that every device runs the same code, and sending it to those that ask for it.
 
+mod exchange;
 mod fingerprint;
-mod referee;
+mod folder;
+mod registry;
 mod scripts;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
+use parking_lot::Mutex;
 use swing_actors::Graph;
 
 pub use self::fingerprint::Fingerprint;
-use self::referee::Referee;
+use self::{
+    exchange::{Master, Question},
+    folder::Manifest,
+};
 pub(crate) use self::{
-    fingerprint::{Digest, digest},
+    fingerprint::{Digest, digest, hex},
+    folder::Source,
     scripts::missing_script,
 };
-use crate::program::{Offers, Program};
+use crate::{
+    cache::Entry,
+    program::{Offers, Program},
+};
 
 /// Decides, for one run, whether this device may run a program.
 pub struct Gate {
     offers: Arc<Offers>,
-    referee: Referee,
+    master: Master,
+    /// By unit. The master need not be there when an instance is built again.
+    approved: Mutex<BTreeMap<String, Fingerprint>>,
+    fetched: Mutex<Option<(Entry, PathBuf)>>,
 }
 
 impl Gate {
     /// Every device must open it at the same point of its wiring.
     pub fn open(offers: &Arc<Offers>, graph: &Graph) -> Arc<Self> {
-        Arc::new(Self { offers: offers.clone(), referee: Referee::join(offers, graph) })
+        Self::sharing(offers, None, graph)
+    }
+
+    /// The same, on a master that lets workers fetch the folder of `source`.
+    pub(crate) fn sharing(offers: &Arc<Offers>, source: Option<Source>, graph: &Graph) -> Arc<Self> {
+        let (master, approved, fetched) = (Master::join(offers, source, graph), Mutex::default(), Mutex::default());
+        Arc::new(Self { offers: offers.clone(), master, approved, fetched })
     }
 
     /// The program that this device's user gave for `unit` by name, if its code is right.
@@ -37,17 +57,36 @@ impl Gate {
         self.check(program, masters).map(|()| program.clone())
     }
 
-    pub(crate) fn has_own(&self, unit: &str) -> bool {
-        self.offers.find(unit).is_some()
-    }
-
     /// A program with the master's command must have the master's code. Any other, or one whose code the master lacks,
     /// must have that of the other devices with its command.
     pub(crate) fn check(&self, program: &Program, masters: Option<&Fingerprint>) -> Result<()> {
         let own = Fingerprint::of(program)?;
         match masters.filter(|it| it.is_of_command(&program.command) && (it.has_files() || !own.has_files())) {
             Some(masters) => own.check(masters, "the master"),
-            None => self.referee.ask(&program.unit, own),
+            None if self.approved.lock().get(&program.unit) == Some(&own) => Ok(()),
+            None => {
+                self.master.ask::<()>(Question::Declare(program.unit.clone(), own.clone()))?;
+                self.approved.lock().insert(program.unit.clone(), own);
+                Ok(())
+            }
+        }
+    }
+
+    /// The master's folder, in this device's cache, and the graph's file in it.
+    pub(crate) fn fetch_folder(&self) -> Result<(Entry, PathBuf)> {
+        let fetch = |file, length| {
+            let mut content = Vec::new();
+            while (content.len() as u64) < length {
+                let piece: Bytes = self.master.ask(Question::Piece(file, content.len()))?;
+                ensure!(!piece.is_empty(), "it is cut short");
+                content.extend(piece);
+            }
+            Ok(content)
+        };
+        let mut fetched = self.fetched.lock();
+        match &*fetched {
+            Some(folder) => Ok(folder.clone()),
+            None => Ok(fetched.insert(self.master.ask::<Manifest>(Question::Manifest)?.check_out(fetch)?).clone()),
         }
     }
 }

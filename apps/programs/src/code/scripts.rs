@@ -173,7 +173,8 @@ impl Search<'_> {
         if modules.is_empty() {
             return;
         }
-        for (name, is_folder) in self.list(base) {
+        // A folder called `swing`, such as a checkout, is not what `import swing` gets.
+        for (name, is_folder) in self.list(base).into_iter().filter(|(name, _)| name != "swing") {
             let path = join(base, &name);
             if !is_folder && name.rsplit_once('.').is_some_and(|(stem, _)| modules.contains(stem)) {
                 self.add(path, kind_by_ending(&name).filter(|kind| *kind != Kind::Model));

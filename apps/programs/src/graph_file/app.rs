@@ -1,11 +1,14 @@
 //! The app that wires a graph file's shape, with this device's parts and programs.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use rmpv::Value;
 use swing_actors::{
-    App, Graph, Launch, Setup, Stream,
+    App, Graph, Launch, Stream,
     graph::{MAX_NODES, MAX_PATHS},
 };
 
@@ -13,24 +16,23 @@ use super::{
     Part,
     finder::Finder,
     part::Site,
-    program_unit::ProgramUnit,
+    program_node::ProgramNode,
     shape::{Node, Shape, Work},
 };
 use crate::{
-    code::Gate,
+    code::{Gate, Source},
     datum::Datum,
-    program::{Instance, Manner, Memory, Offers},
+    program::Offers,
     values::RATES,
 };
 
 /// Runs any graph file's shape, with this device's parts and programs.
 pub struct GraphApp {
-    /// What `use` may name.
-    pub parts: Vec<Part>,
-    /// What this device's user lets it run.
-    pub offers: Arc<Offers>,
-    /// The graph files that its user offers, which are read afresh for each run.
-    pub files: Vec<PathBuf>,
+    parts: Vec<Part>,
+    offers: Arc<Offers>,
+    files: Vec<PathBuf>,
+    accepts_code: bool,
+    source: OnceLock<Source>,
 }
 
 /// The shape comes from a file, not from flags.
@@ -69,7 +71,9 @@ impl App for GraphApp {
         let has_programs = shape.nodes.iter().any(|node| matches!(node.work, Work::Program { .. }));
         let finder = has_programs.then(|| {
             let (files, parts) = (self.files.clone(), self.parts.clone());
-            Arc::new(Finder { files, parts, digest: shape.digest, gate: Gate::open(&self.offers, graph) })
+            let gate = Gate::sharing(&self.offers, self.source.get().cloned(), graph);
+            let (offers, accepts_code) = (self.offers.clone(), self.accepts_code);
+            Arc::new(Finder { offers, files, accepts_code, parts, digest: shape.digest, gate })
         });
         let mut outputs: Vec<Option<Stream<Datum>>> = Vec::new();
         for (index, node) in shape.nodes.iter().enumerate() {
@@ -79,7 +83,7 @@ impl App for GraphApp {
             let mut takers = shape.nodes.iter().filter(|taker| taker.from.contains(&index));
             let is_typed = takers.any(|taker| self.part(&taker.work).is_some_and(|part| part.takes.is_some()));
             let site = Site { graph, name: &node.name, is_typed };
-            let output = self.wire(node, inputs, site, finder.as_ref(), shape.is_timed);
+            let output = self.wire(node, inputs, site, finder.as_ref());
             outputs.push(output.with_context(|| format!("cannot wire `{}`", node.name))?);
         }
         Ok(())
@@ -87,6 +91,21 @@ impl App for GraphApp {
 }
 
 impl GraphApp {
+    /// One that runs only the programs in `offers`.
+    pub fn new(parts: Vec<Part>, offers: Arc<Offers>) -> Self {
+        Self { parts, offers, files: Vec::new(), accepts_code: false, source: OnceLock::new() }
+    }
+
+    /// It also runs the programs of `files`, which are read afresh for each run, and with `accepts_code` any master's.
+    pub fn offering(self, files: Vec<PathBuf>, accepts_code: bool) -> Self {
+        Self { files, accepts_code, ..self }
+    }
+
+    /// Lets workers that accept code fetch the folder of this master's `graph`, but for the files in `private`.
+    pub fn share(&self, graph: PathBuf, private: Vec<PathBuf>) {
+        self.source.get_or_init(|| Source { graph, private });
+    }
+
     fn part(&self, work: &Work) -> Option<&Part> {
         let Work::Part { kind, part, .. } = work else { return None };
         self.parts.iter().find(|known| known.kind == *kind && known.name == *part)
@@ -98,7 +117,6 @@ impl GraphApp {
         inputs: Vec<(&str, Stream<'g, Datum>)>,
         site: Site<'g, '_>,
         finder: Option<&Arc<Finder>>,
-        is_timed: bool,
     ) -> Result<Option<Stream<'g, Datum>>> {
         let Site { name, is_typed, .. } = site;
         let merged = inputs.iter().map(|(_, stream)| stream.clone()).reduce(|all, next| all.merge(&next));
@@ -108,17 +126,11 @@ impl GraphApp {
                 let installed = installed.with_context(|| format!("this device's program has no part `{part}`"))?;
                 (installed.wire)(params, site, merged)?
             }
-            (&Work::Program { protocol, stateful, pure, ref code }, _, Some(input)) => {
-                let (offers, unit, code) = (self.offers.clone(), name.to_owned(), code.clone());
-                let finder = finder.context("it has no programs")?.clone();
-                let memory = if stateful { Memory::Stateful } else { Memory::Stateless };
-                let start = move |setup: &Setup| {
-                    let program = finder.find(&unit, code.as_ref())?;
-                    let manner = Manner { framing: protocol.format.framing(), memory, is_timed };
-                    Ok(ProgramUnit::new(Instance::start(&offers, setup, program, manner)?, protocol, is_typed))
-                };
-                let output = if stateful { input.stateful(name, start) } else { input.unit(name, start) };
-                Some(if pure { output.pure() } else { output })
+            (&Work::Program { protocol, role, pure, ref code }, _, input) => {
+                let (finder, code) = (finder.context("it has no programs")?.clone(), code.clone());
+                let output = ProgramNode { finder, name: name.into(), code, protocol, is_typed }
+                    .wire(role, site.graph, input)?;
+                if pure { output.map(Stream::pure) } else { output }
             }
             (Work::Join, [(left_name, left), (right_name, right)], _) => {
                 let names = [left_name, right_name].map(|name| Value::from(*name));

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     code::{self, Fingerprint},
-    program::{Offers, Program},
+    program::{Offers, Program, Say},
+    python,
+    records::Link,
     toml_file::TomlFile,
 };
 
@@ -29,16 +31,21 @@ pub struct GraphFile {
 
 impl GraphFile {
     /// The error lists every mistake, one a line.
-    pub fn read(path: &Path, parts: &[Part]) -> Result<Self> {
-        let file = TomlFile::read(path)?;
-        let (shape, entries) = parse::parse(&file, parts)?;
+    pub fn read(path: &Path, parts: &[Part], say: Say) -> Result<Self> {
+        let file = if python::is_app(path) { describe(path, say)? } else { TomlFile::read(path)? };
+        let (shape, mut entries) = parse::parse(&file, parts)?;
+        for (node, entry) in shape.nodes.iter().zip(&mut entries) {
+            if python::is_app(path) && matches!(node.work, Work::Program { .. }) {
+                entry.program = Some(python::program(path, &node.name)?);
+            }
+        }
         Ok(Self { file, shape, entries })
     }
 
     /// The programs that it gives commands for, which run in its folder.
     pub fn programs(&self) -> impl Iterator<Item = Program> {
         let programs = self.entries.iter().filter_map(|entry| entry.program.clone());
-        programs.map(|program| Program { folder: Some(self.file.folder()), ..program })
+        programs.map(|program| program.in_folder(self.file.folder()))
     }
 
     /// The units that it keeps to certain devices, with those devices.
@@ -57,11 +64,9 @@ impl GraphFile {
         programs.map(|node| node.name.clone()).collect()
     }
 
-    /// Prepares its parts, on the master, and gives what workers are told. `is_timed` says that the user has set a time
-    /// limit for units.
-    pub fn prepare(self, offers: &Offers, is_timed: bool, launch: &mut Launch) -> Result<Shape> {
+    /// Prepares its parts, on the master, and gives what workers are told.
+    pub fn prepare(self, offers: &Offers, launch: &mut Launch) -> Result<Shape> {
         let Self { file, mut shape, entries } = self;
-        shape.is_timed = is_timed;
         for (node, entry) in shape.nodes.iter_mut().zip(entries) {
             if let Work::Program { code, .. } = &mut node.work {
                 *code = offers.find(&node.name).map(Fingerprint::of).transpose()?;
@@ -75,17 +80,29 @@ impl GraphFile {
     }
 }
 
+/// Has an app in Python write its graph as a graph file.
+fn describe(app: &Path, say: Say) -> Result<TomlFile> {
+    std::fs::File::open(app).with_context(|| format!("cannot read {}", app.display()))?;
+    let describe = || {
+        let program = Program { unit: app.display().to_string(), ..python::program(app, "")? };
+        let (_, ready) = Link::start(&Offers::new([], say), python::equip(program, say)?)?;
+        let lines = serde_json::from_str(ready.field("lines").unwrap_or_default())?;
+        anyhow::Ok(TomlFile::written_by(app, ready.text("graph").unwrap_or_default(), lines))
+    };
+    describe().with_context(|| app.display().to_string())
+}
+
 /// The arguments of `swing check`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  swing check graph.toml")]
 pub struct CheckArgs {
-    /// The graph file
+    /// The graph file, or the app in Python
     file: PathBuf,
 }
 
 /// `swing check`: lists the nodes of a sound file, in the order in which tuples meet them.
-pub fn check(parts: &[Part], args: CheckArgs) -> Result<()> {
-    let GraphFile { file, shape, entries } = GraphFile::read(&args.file, parts)?;
+pub fn check(parts: &[Part], args: CheckArgs, say: Say) -> Result<()> {
+    let GraphFile { file, shape, entries } = GraphFile::read(&args.file, parts, say)?;
     let missing = |entry: &Entry| {
         let script = code::missing_script(&entry.program.as_ref()?.command, &file.folder())?;
         Some(
@@ -101,6 +118,7 @@ pub fn check(parts: &[Part], args: CheckArgs) -> Result<()> {
         let what = match (&node.work, entry.program) {
             (Work::Part { part, .. }, _) => part.clone(),
             (Work::Join, _) => "join".into(),
+            (Work::Program { .. }, Some(program)) if program.is_python_app => "Python".into(),
             (Work::Program { .. }, Some(program)) => format!("runs `{}`", program.command),
             (Work::Program { .. }, None) => format!("runs where a device offers --unit {}=COMMAND", node.name),
         };

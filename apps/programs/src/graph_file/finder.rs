@@ -1,50 +1,90 @@
-//! Which of this device's programs is a unit of the master's graph.
+//! Which of this device's programs is a node of the master's graph.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 
-use super::{GraphFile, Part};
+use super::{GraphFile, Part, shape::PYTHON_APP};
 use crate::{
     code::{Digest, Fingerprint, Gate},
-    program::Program,
+    program::{Offers, Program},
+    python,
 };
 
 pub(super) struct Finder {
+    pub offers: Arc<Offers>,
     pub files: Vec<PathBuf>,
+    pub accepts_code: bool,
     pub parts: Vec<Part>,
     /// That of the master's graph.
     pub digest: Digest,
     pub gate: Arc<Gate>,
 }
 
+/// Why a file does not have the master's program.
+enum Mismatch {
+    Graph(Error),
+    Code(Error),
+}
+
 impl Finder {
-    /// A graph file that is the master's, with the master's code, comes before a program that is offered by name.
-    pub fn find(&self, unit: &str, masters: Option<&Fingerprint>) -> Result<Program> {
-        let Some(masters) = masters else { return self.gate.own(unit, None) };
+    /// The program for `node`, ready to start.
+    pub fn find(&self, node: &str, masters: Option<&Fingerprint>) -> Result<Program> {
+        let program = self.choose(node, masters)?;
+        if program.is_python_app { python::equip(program, self.offers.say) } else { Ok(program) }
+    }
+
+    /// A file of this device that matches comes first, then a program that is offered by name, and then the master's folder.
+    fn choose(&self, node: &str, masters: Option<&Fingerprint>) -> Result<Program> {
+        let Some(masters) = masters else { return self.gate.own(node, None) };
         // The user hears of the file that comes nearest.
-        let (mut other_code, mut other_graph): (Option<Error>, Option<Error>) = (None, None);
+        let mut nearest = None;
         for path in &self.files {
-            let Ok(file) = GraphFile::read(path, &self.parts).map_err(|error| other_graph.get_or_insert(error)) else {
-                continue;
-            };
-            let program = file.programs().find(|program| program.unit == unit);
-            match program {
-                Some(program) if file.shape.digest == self.digest && masters.is_of_command(&program.command) => {
-                    match self.gate.check(&program, Some(masters)) {
-                        Ok(()) => return Ok(program),
-                        Err(error) => other_code = Some(anyhow!("for {}, {error:#}", path.display())),
-                    }
-                }
-                None if other_graph.is_some() => {}
-                _ => {
-                    other_graph = Some(anyhow!("its {} differs from the master's graph: copy it again", path.display()))
-                }
+            match (self.in_file(path, node, masters), &nearest) {
+                (Ok(program), _) => return Ok(program),
+                (Err(Mismatch::Graph(_)), Some(Mismatch::Code(_))) => {}
+                (Err(mismatch), _) => nearest = Some(mismatch),
             }
         }
-        match other_code.or(other_graph).filter(|_| !self.gate.has_own(unit)) {
-            Some(error) => Err(error),
-            None => self.gate.own(unit, Some(masters)),
+        match nearest {
+            _ if self.offers.find(node).is_some() => self.gate.own(node, Some(masters)),
+            _ if self.accepts_code => self.received(node, masters),
+            Some(Mismatch::Graph(error) | Mismatch::Code(error)) => Err(error),
+            None if self.digest == PYTHON_APP => {
+                Err(anyhow!("it lacks the app: start it with --accept-code or --graph APP.py"))
+            }
+            None => self.gate.own(node, None).map_err(|error| anyhow!("{error}, --graph FILE or --accept-code")),
         }
+    }
+
+    fn received(&self, node: &str, masters: &Fingerprint) -> Result<Program> {
+        let (folder, graph) = self.gate.fetch_folder()?;
+        let found =
+            self.in_file(&graph, node, masters).map_err(|(Mismatch::Graph(error) | Mismatch::Code(error))| error);
+        let mut program = found.context("the master's code was edited since its start, or not all of it travels")?;
+        program.holds.push(folder);
+        if program.is_python_app { Ok(program) } else { python::provide(program, self.offers.say) }
+    }
+
+    fn in_file(&self, path: &Path, node: &str, masters: &Fingerprint) -> Result<Program, Mismatch> {
+        // An app in Python is its script, which is compared below.
+        let (digest, program) = if python::is_app(path) {
+            (PYTHON_APP, Some(python::program(path, node).map_err(Mismatch::Graph)?))
+        } else {
+            let file = GraphFile::read(path, &self.parts, self.offers.say).map_err(Mismatch::Graph)?;
+            (file.shape.digest, file.programs().find(|program| program.unit == node))
+        };
+        let Some(program) = program.filter(|program| digest == self.digest && masters.is_of_command(&program.command))
+        else {
+            return Err(Mismatch::Graph(anyhow!(
+                "its {} differs from the master's graph: copy it again",
+                path.display()
+            )));
+        };
+        let checked = self.gate.check(&program, Some(masters));
+        checked.map(|()| program).map_err(|error| Mismatch::Code(anyhow!("for {}, {error:#}", path.display())))
     }
 }

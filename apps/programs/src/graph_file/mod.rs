@@ -6,6 +6,7 @@ mod file;
 mod finder;
 mod parse;
 mod part;
+mod program_node;
 mod program_unit;
 mod shape;
 mod sources;

@@ -11,13 +11,13 @@ use super::{
     Part,
     edges::{self, Declared},
     program_unit::{Format, Protocol},
-    shape::{Shape, Work},
+    shape::{PYTHON_APP, Role, Shape, Work},
     sources::{DEFAULT_SINK, DEFAULT_SOURCE},
 };
 use crate::{
     code,
     program::Program,
-    spelling,
+    python, spelling,
     toml_file::{Names, TomlFile},
     values::{RATES, duration},
 };
@@ -49,6 +49,9 @@ struct Keys {
     format: Option<Spanned<Format>>,
     many: Option<Spanned<bool>>,
     stateful: Option<Spanned<bool>>,
+    #[serde(rename = "per-source", alias = "per_source")]
+    per_source: Option<Spanned<bool>>,
+    input: Option<Spanned<bool>>,
     pure: Option<Spanned<bool>>,
     on: Option<Spanned<Names>>,
 }
@@ -102,8 +105,9 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
         bail!(lines.join("\nerror: "));
     }
     let commands: Vec<_> = entries.iter().map(|entry| entry.program.as_ref().map(|program| &program.command)).collect();
-    let digest = code::digest(&rmp_serde::to_vec(&(&nodes, commands))?);
-    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest, is_timed: false }, entries))
+    let digest =
+        if python::is_app(file.path()) { PYTHON_APP } else { code::digest(&rmp_serde::to_vec(&(&nodes, commands))?) };
+    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest }, entries))
 }
 
 fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mistakes: &mut Mistakes) -> Declared {
@@ -111,12 +115,15 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
         mistakes.add(span.clone(), format!("the name {name:?} may hold only letters, digits, `-` and `_`"));
     }
+    let is_program = keys.part.is_none() && (keys.command.is_some() || keys.format.is_some());
     let (role, allowed): (_, &[&str]) = match (kind, &keys.join, &keys.part) {
+        (NodeKind::Source, ..) if is_program => ("a source that is a program", &["command", "format", "input"]),
+        (NodeKind::Sink, ..) if is_program => ("a sink that is a program", &["from", "command", "format"]),
         (NodeKind::Source, ..) => ("a source", &["use", "options"]),
         (NodeKind::Sink, ..) => ("a sink", &["from", "use"]),
         (_, Some(_), _) => ("a join", &["join"]),
         (_, _, Some(_)) => ("a bundled unit", &["from", "use", "options", "on"]),
-        _ => ("a program", &["from", "command", "format", "many", "stateful", "pure", "on"]),
+        _ => ("a program", &["from", "command", "format", "many", "stateful", "per-source", "pure", "on"]),
     };
     for (key, span) in keys.present().filter(|(key, _)| !allowed.contains(key)) {
         mistakes
@@ -130,7 +137,7 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
             }
             Work::Join
         }
-        (NodeKind::Unit, _, None) => program(&name, &keys, &mut entry, mistakes),
+        (_, _, None) if is_program || kind == NodeKind::Unit => program(kind, &name, &keys, &mut entry, mistakes),
         _ => part(kind, &keys, parts, &mut entry, mistakes),
     };
     entry.on = keys.on.map_or_else(Vec::new, |devices| {
@@ -143,13 +150,33 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
     Declared { name, kind, from, work, entry }
 }
 
-fn program(name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
+fn program(kind: NodeKind, name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
     let set = |flag: &Option<Spanned<bool>>| flag.as_ref().filter(|flag| *flag.get_ref()).map(Spanned::span);
-    let format = keys.format.as_ref().map_or_else(Format::default, |format| *format.get_ref());
-    let (many, stateful, pure) = (set(&keys.many), set(&keys.stateful), set(&keys.pure));
+    let format = keys
+        .format
+        .as_ref()
+        .map_or(if kind == NodeKind::Unit { Format::Json } else { Format::Records }, |format| *format.get_ref());
+    if let Some(format) = keys.format.as_ref().filter(|_| kind != NodeKind::Unit && format != Format::Records) {
+        mistakes.add(format.span(), "a program that is a source or a sink has the format `records`");
+    }
+    let (many, stateful, pure) = (set(&keys.many), set(&keys.stateful).or(set(&keys.per_source)), set(&keys.pure));
     if let (Some(span), Format::Text) = (&many, format) {
         mistakes.add(span.clone(), "`many` needs lists, which text has not: use the format `json`");
     }
+    if let (Some(span), Format::Records) = (&many, format) {
+        mistakes.add(span.clone(), "records always answer with a list: leave `many` out");
+    }
+    if let (Some(on), Some(_)) = (&keys.on, set(&keys.per_source)) {
+        mistakes.add(on.span(), "a unit for each source runs on that source's device: leave `on` out");
+    }
+    let role = match kind {
+        NodeKind::Source if keys.input.as_ref().is_some_and(|input| !input.get_ref()) => Role::MasterSource,
+        NodeKind::Source => Role::Source,
+        NodeKind::Sink => Role::Sink,
+        _ if set(&keys.per_source).is_some() => Role::PerSource,
+        _ if stateful.is_some() => Role::Stateful,
+        _ => Role::Stateless,
+    };
     if let (Some(span), Some(_)) = (&pure, &stateful) {
         mistakes.add(span.clone(), "a stateful unit cannot be pure: its state is a side effect");
     }
@@ -157,7 +184,7 @@ fn program(name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) 
         Program::new(name, command.get_ref()).map_err(|error| mistakes.add(command.span(), error)).ok()
     });
     let protocol = Protocol { format, many: many.is_some() };
-    Work::Program { protocol, stateful: stateful.is_some(), pure: pure.is_some(), code: None }
+    Work::Program { protocol, role, pure: pure.is_some(), code: None }
 }
 
 fn part(kind: NodeKind, keys: &Keys, parts: &[Part], entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
@@ -191,10 +218,16 @@ impl Keys {
         fn span<T>(key: &'static str, value: &Option<Spanned<T>>) -> Option<(&'static str, Range<usize>)> {
             Some((key, value.as_ref()?.span()))
         }
-        let Self { from, join, part, options, command, format, many, stateful, pure, on } = self;
+        let Self { from, join, part, options, command, format, many, stateful, per_source, input, pure, on } = self;
         let wiring =
             [span("from", from), span("join", join), span("use", part), span("options", options), span("on", on)];
-        let flags = [span("many", many), span("stateful", stateful), span("pure", pure)];
+        let flags = [
+            span("many", many),
+            span("stateful", stateful),
+            span("per-source", per_source),
+            span("input", input),
+            span("pure", pure),
+        ];
         wiring.into_iter().chain([span("command", command), span("format", format)]).chain(flags).flatten()
     }
 }

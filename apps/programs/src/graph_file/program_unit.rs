@@ -25,6 +25,8 @@ pub(super) enum Format {
     #[serde(alias = "messagepack", alias = "MessagePack")]
     Msgpack,
     Text,
+    /// The record protocol, which is no format of lines.
+    Records,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -106,7 +108,7 @@ impl Format {
         match self {
             Self::Msgpack => rmp_serde::from_slice(record).context("the program's answer is not MessagePack"),
             Self::Text => Ok(Datum(text()?.into())),
-            Self::Json => Datum::from_json(text()?).with_context(|| {
+            Self::Json | Self::Records => Datum::from_json(text()?).with_context(|| {
                 let start = String::from_utf8_lossy(&line[..line.len().min(QUOTED_BYTES)]);
                 format!("the program's answer {start:?} is not JSON (plain text needs `format = \"text\"`)")
             }),

@@ -9,6 +9,9 @@ use swing_actors::graph::NodeKind;
 use super::program_unit::Protocol;
 use crate::code::{Digest, Fingerprint};
 
+/// The digest of every app in Python, whose graph is compared as part of its script.
+pub(super) const PYTHON_APP: Digest = [0; 2];
+
 /// A graph, as every device wires it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
@@ -18,7 +21,6 @@ pub struct Shape {
     pub(super) nodes: Vec<Node>,
     /// Of the nodes, edges and commands, as the file gives them.
     pub(super) digest: Digest,
-    pub(super) is_timed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,10 +41,23 @@ pub(super) enum Work {
     /// A program that each device's own user offers.
     Program {
         protocol: Protocol,
-        stateful: bool,
+        role: Role,
         pure: bool,
         /// That of the master's program, if it has one.
         code: Option<Fingerprint>,
     },
     Join,
+}
+
+/// What a program is in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Role {
+    /// It is started for each `--input`.
+    Source,
+    /// It is started once, on the master.
+    MasterSource,
+    Stateless,
+    Stateful,
+    PerSource,
+    Sink,
 }

@@ -16,7 +16,7 @@ fn read(text: &str) -> Result<GraphFile> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("graph.toml");
     std::fs::write(&path, text).unwrap();
-    GraphFile::read(&path, &parts())
+    GraphFile::read(&path, &parts(), |_| {})
 }
 
 #[test]
@@ -41,6 +41,8 @@ fn mistakes_are_named_by_line() {
         (with("text]\n", "text]\noptions = { width = 3 }"), "line 2: in the options of `lines`: unknown field `width`"),
         (with("text]\n", "text]\noptions.width = 3"), "line 2: in the options of `lines`: unknown field `width`"),
         (with("'cat'", "'cat"), "line 5: "),
+        (with("text]\n", "text]\ncommand = 'ls'\nformat = 'text'"), "line 3: a program that is a source or a sink"),
+        (with("'cat'", "'cat'\nper-source = true\non = 'pi'"), "line 7: a unit for each source runs on"),
         (format!("rate = 0\n{CHAIN}"), "line 1: `rate`"),
         (format!("\nspan = 'soon'\n{CHAIN}"), "line 2: `span`"),
         (String::new(), "the graph has no source"),
@@ -63,12 +65,12 @@ fn a_file_from_windows_in_any_order_is_read() {
 fn workers_get_the_shape_but_no_command() {
     let file = read(&CHAIN.replace("cat", "secret-tool")).unwrap();
     let offers = Offers::new(file.programs(), |_| {});
-    let shape = file.prepare(&offers, false, &mut Launch::default()).unwrap();
+    let shape = file.prepare(&offers, &mut Launch::default()).unwrap();
     let sent = rmp_serde::to_vec_named(&shape).unwrap();
     assert!(!String::from_utf8_lossy(&sent).contains("secret-tool"));
 
     let graph = Graph::default();
-    let worker = GraphApp { parts: parts(), offers: Offers::new([], |_| {}), files: Vec::new() };
+    let worker = GraphApp::new(parts(), Offers::new([], |_| {}));
     worker.graph(rmp_serde::from_slice(&sent).unwrap(), &graph).unwrap();
     assert_eq!(graph.check().unwrap().len(), 3);
 }
@@ -78,13 +80,13 @@ fn a_sink_may_have_the_name_of_a_source() {
     let parts = [built_in_parts(), vec![Part::sink("json", |lines: &Stream<String>, name| lines.print(name))]].concat();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "[source.text]\n[sink.out]\nfrom = 'text'\nuse = 'json'").unwrap();
-    let shape = GraphFile::read(file.path(), &parts)
+    let shape = GraphFile::read(file.path(), &parts, |_| {})
         .unwrap()
-        .prepare(&Offers::new([], |_| {}), false, &mut Launch::default())
+        .prepare(&Offers::new([], |_| {}), &mut Launch::default())
         .unwrap();
 
     let graph = Graph::default();
-    GraphApp { parts, offers: Offers::new([], |_| {}), files: Vec::new() }.graph(shape, &graph).unwrap();
+    GraphApp::new(parts, Offers::new([], |_| {})).graph(shape, &graph).unwrap();
     let kinds: Vec<_> = graph.check().unwrap().iter().map(|node| node.kind).collect();
     assert_eq!(kinds, [NodeKind::Source, NodeKind::Sink]);
 }

@@ -32,12 +32,12 @@ static STDBUF: LazyLock<Option<PathBuf>> = LazyLock::new(|| on_path("stdbuf").fi
 /// slot's program would keep a pipe from ever closing.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-pub(super) struct Child {
+pub(crate) struct Child {
     process: process::Child,
     stdin: Option<PipeWriter>,
     stdout: OwnedFd,
     chunk: Vec<u8>,
-    pub stderr: Relay,
+    pub(super) stderr: Relay,
 }
 
 impl Child {
@@ -48,7 +48,7 @@ impl Child {
             let shell = std::mem::replace(&mut command, Command::new(stdbuf));
             command.arg("-oL").arg(shell.get_program()).args(shell.get_args());
         }
-        command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
+        command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE").envs(program.env.clone());
         command.current_dir(program.folder());
         // Without a terminal to be had, a program that buffers ends up with a process per record.
         let (stdout, its_stdout) = match (wiring == Wiring::Terminal).then(raw_terminal) {

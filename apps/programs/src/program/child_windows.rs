@@ -15,11 +15,11 @@ use super::{Flow, Program, Say, Wiring, stderr::Relay};
 
 const READ_BYTES: usize = 64 << 10;
 
-pub(super) struct Child {
+pub(crate) struct Child {
     process: process::Child,
     stdin: Option<SyncSender<Bytes>>,
     stdout: Receiver<Vec<u8>>,
-    pub stderr: Relay,
+    pub(super) stderr: Relay,
 }
 
 impl Child {
@@ -38,7 +38,7 @@ impl Child {
         })?;
         let stderr = Relay::start(&program.unit, stderr, say)?;
         let mut command = process::shell(&program.command);
-        command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE");
+        command.env("PYTHONUNBUFFERED", "1").env_remove("SWING_CODE").envs(program.env.clone());
         command.current_dir(program.folder());
         let process = process::Child::spawn(command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr))?;
         Ok(Self { process, stdin: Some(stdin), stdout, stderr })

@@ -5,7 +5,6 @@
 
 use std::{
     collections::VecDeque,
-    process::ExitStatus,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -19,6 +18,7 @@ use super::{
     activity::{self, Activity},
     batching::Batching,
     child::Child,
+    exit::Exit,
     rest::Rest,
 };
 
@@ -37,8 +37,6 @@ const TRIAL_SETTLING: Duration = Duration::from_secs(1);
 /// The same for later batches, of which one in every [`SETTLE_EVERY`] is checked: 2% at worst.
 const SETTLING: Duration = Duration::from_millis(1);
 const SETTLE_EVERY: Duration = Duration::from_millis(50);
-/// A program closes stdout just before it exits.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a wait for answers ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,14 +50,6 @@ pub(super) enum Heard {
     Ended,
     /// The caller's time is up.
     Nothing,
-}
-
-/// How a process ended.
-pub(super) struct Exit {
-    /// `None` if it had to be killed.
-    pub status: Option<ExitStatus>,
-    pub last_error: Option<String>,
-    pub read_nothing: bool,
 }
 
 pub(super) struct Conversation {
@@ -196,15 +186,8 @@ impl Conversation {
 
     /// Reaps a program that has ended, and kills whatever it left.
     pub fn end(&mut self) -> Exit {
-        let (began, mut pause) = (Instant::now(), GLANCE);
-        while self.child.status().is_none() && began.elapsed() < EXIT_PATIENCE {
-            std::thread::sleep(pause);
-            pause = LOOK_EVERY.min(pause * 2);
-        }
-        let status = self.child.status();
         let read_nothing = self.unsent.len() + self.child.unread() == self.bytes_given;
-        self.child.kill();
-        Exit { status, last_error: self.child.stderr.last_line(), read_nothing }
+        Exit { read_nothing, ..self.child.end() }
     }
 
     /// What the program is doing, and whether it is back at its input.
@@ -257,15 +240,7 @@ impl Conversation {
     }
 
     fn exchange(&mut self, answers: &mut VecDeque<Bytes>, limit: Duration) -> Result<Flow> {
-        let mut flow = self.child.exchange(&mut self.unsent, &mut self.received, limit)?;
-        // Something that the program started may keep stdout open after it has exited.
-        if flow == Flow::Quiet && !limit.is_zero() && self.child.status().is_some() {
-            self.child.kill();
-            flow = match self.child.exchange(&mut Bytes::new(), &mut self.received, Duration::ZERO)? {
-                Flow::Moved => Flow::Moved,
-                Flow::Quiet | Flow::Closed => Flow::Closed,
-            };
-        }
+        let flow = self.child.exchange_or_reap(&mut self.unsent, &mut self.received, limit)?;
         while self.owed() > 0 && self.searched < self.received.len() {
             let length = self.framing.first_record(&self.received, self.searched)?;
             self.searched = if length.is_some() { 0 } else { self.received.len() };

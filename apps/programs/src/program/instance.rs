@@ -17,7 +17,8 @@ use swing_actors::{Broken, Fatal, Setup, graph::Interrupter};
 use super::{
     Framing, Offers, Program, Wiring, activity,
     batching::Batching,
-    conversation::{Conversation, Exit, Heard},
+    conversation::{Conversation, Heard},
+    exit::Exit,
     inquest::Inquests,
 };
 
@@ -44,17 +45,6 @@ pub enum Memory {
     Stateful,
 }
 
-/// How a program is to be run.
-#[derive(Clone, Copy, Debug)]
-pub struct Manner {
-    /// What its records are.
-    pub framing: Framing,
-    /// Whether it keeps state.
-    pub memory: Memory,
-    /// Whether the user limits each record's time. A batch would hide which record takes it.
-    pub is_timed: bool,
-}
-
 /// What one unit's instances have learnt about their program, in one run.
 struct Lessons {
     wiring: Mutex<Wiring>,
@@ -75,6 +65,7 @@ pub struct Instance {
     offers: Arc<Offers>,
     program: Program,
     lessons: Arc<Lessons>,
+    /// A batch would hide which record takes the time.
     is_timed: bool,
     framing: Framing,
     memory: Memory,
@@ -91,14 +82,20 @@ pub struct Instance {
 
 impl Instance {
     /// Starts `program`, and waits until it is ready.
-    pub fn start(offers: &Arc<Offers>, setup: &Setup, program: Program, manner: Manner) -> Result<Self> {
-        let (lessons, Manner { framing, memory, is_timed }) = (setup.shared(Lessons::new)?, manner);
+    pub fn start(
+        offers: &Arc<Offers>,
+        setup: &Setup,
+        program: Program,
+        framing: Framing,
+        memory: Memory,
+    ) -> Result<Self> {
+        let lessons = setup.shared(Lessons::new)?;
         lessons.inquests.conclude(&offers.stopping)?;
         let mut instance = Self {
             offers: offers.clone(),
             program,
             lessons,
-            is_timed,
+            is_timed: setup.has_time_limit(),
             framing,
             memory,
             wiring: Wiring::Pipe,
@@ -112,7 +109,7 @@ impl Instance {
         let mut conversation = instance.spawn()?;
         // A master on its own meets the exit again with its first record, and then ends the run.
         if conversation.settle(START_PATIENCE, &offers.stopping)? == Heard::Ended && !offers.alone.load(Relaxed) {
-            bail!("its program ended before it could work: {}", describe(&conversation.end()));
+            bail!("its program ended before it could work: {}", conversation.end().describe());
         }
         instance.conversation = Some(conversation);
         Ok(instance)
@@ -249,7 +246,7 @@ impl Instance {
                 if !has_crashed(&exit) {
                     return Err(self.shortfall(&conversation));
                 }
-                self.failure = Some(self.broken(format!("ended without answering: {}", describe(&exit))));
+                self.failure = Some(self.broken(format!("ended without answering: {}", exit.describe())));
                 Ok(())
             }
             Heard::Ended if interrupted_at.is_none() => Ok(()),
@@ -260,7 +257,7 @@ impl Instance {
     /// The process has ended of its own accord.
     fn ended(&mut self, mut conversation: Conversation) -> Result<()> {
         let exit = conversation.end();
-        let how = describe(&exit);
+        let how = exit.describe();
         let not_runnable =
             exit.status.and_then(|status| status.code()).is_some_and(|code| NOT_RUNNABLE.contains(&code));
         let never_started = (not_runnable || exit.read_nothing) && !self.lessons.has_answered.load(Relaxed);
@@ -324,12 +321,4 @@ impl Instance {
 /// `grep` exits with 1, in silence, when it has merely found nothing.
 fn has_crashed(exit: &Exit) -> bool {
     !matches!((exit.status.and_then(|status| status.code()), &exit.last_error), (Some(0), _) | (Some(1), None))
-}
-
-fn describe(exit: &Exit) -> String {
-    let status = exit.status.map_or("it closed its stdout".into(), |status| status.to_string());
-    match &exit.last_error {
-        Some(line) => format!("{line} ({status})"),
-        None => status,
-    }
 }

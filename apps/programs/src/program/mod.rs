@@ -6,6 +6,7 @@ mod batching;
 #[cfg_attr(not(unix), path = "child_windows.rs")]
 mod child;
 mod conversation;
+mod exit;
 mod framing;
 mod inquest;
 mod instance;
@@ -14,6 +15,7 @@ mod stderr;
 
 use std::{
     collections::BTreeMap,
+    ffi::OsString,
     path::{Path, PathBuf},
     str::FromStr,
     sync::{
@@ -24,23 +26,33 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub(crate) use self::child::Child;
 pub use self::{
     framing::Framing,
-    instance::{Instance, Manner, Memory},
+    instance::{Instance, Memory},
 };
+use crate::cache::Entry;
+
+/// Where a folder of Python lists what it needs installed.
+pub(crate) const REQUIREMENTS_FILE: &str = "requirements.txt";
 
 /// Prints a message for this device's user.
 pub type Say = fn(&str);
 
 /// A program that this device's user offers under a unit's name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     /// The unit's name.
     pub unit: String,
     /// What the shell is to run.
     pub command: String,
     /// Where to run it, if not in the working folder.
-    pub folder: Option<PathBuf>,
+    pub(crate) folder: Option<PathBuf>,
+    /// Whether it serves a node of an app in Python.
+    pub(crate) is_python_app: bool,
+    pub(crate) env: Vec<(&'static str, OsString)>,
+    /// What it needs of the cache.
+    pub(crate) holds: Vec<Entry>,
 }
 
 impl Program {
@@ -52,8 +64,13 @@ impl Program {
         } else if command.is_empty() {
             Err("the command is empty")
         } else {
-            Ok(Self { unit: unit.into(), command: command.into(), folder: None })
+            Ok(Self { unit: unit.into(), command: command.into(), ..Self::default() })
         }
+    }
+
+    /// The same, to be run in `folder`.
+    pub fn in_folder(self, folder: PathBuf) -> Self {
+        Self { folder: Some(folder), ..self }
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -73,7 +90,7 @@ impl FromStr for Program {
 /// How a program is connected, so that it does not sit on its answers. A program that does is
 /// moved on to the next way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Wiring {
+pub(crate) enum Wiring {
     /// The fastest way, and the one that tempts no program to add colours.
     Pipe,
     /// Most runtimes flush each line that they write to a terminal.
@@ -85,7 +102,7 @@ enum Wiring {
 
 /// What a program's stdout did during one wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flow {
+pub(crate) enum Flow {
     /// Bytes went in or came out.
     Moved,
     Quiet,
@@ -94,7 +111,7 @@ enum Flow {
 
 /// The programs of this device.
 pub struct Offers {
-    say: Say,
+    pub(crate) say: Say,
     by_unit: BTreeMap<String, Program>,
     alone: AtomicBool,
     stopping: AtomicBool,
@@ -117,6 +134,14 @@ impl Offers {
     /// Ends every wait for a program to get ready.
     pub fn stop(&self) {
         self.stopping.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.alone.load(Relaxed)
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
     }
 
     /// The program that is offered as `unit`.

@@ -7,6 +7,7 @@ mod output;
 mod pile;
 mod sink;
 mod source;
+mod writers;
 
 pub use self::output::claim;
 pub(crate) use self::{

@@ -14,13 +14,14 @@ use swing_protocol::machine::node::{
 
 use super::{
     base::{Tell, Threads, failure, guarded, spawn},
-    output::{Destination, Writer},
+    output::Destination,
+    writers::Writers,
 };
 
 pub(crate) struct SinkThread {
     name: String,
     /// Until the thread takes them.
-    unstarted: Option<(Destination, mpsc::Receiver<SinkOrder>)>,
+    unstarted: Option<(Vec<Destination>, mpsc::Receiver<SinkOrder>)>,
     orders: mpsc::SyncSender<SinkOrder>,
     desk: Arc<Mutex<Desk>>,
     /// Takes the tuples that are done and those that are expected, for the progress bar.
@@ -36,7 +37,12 @@ struct Desk {
 }
 
 impl SinkThread {
-    pub(crate) fn new(name: String, destination: Destination, show: Box<dyn Fn(u64, Option<u64>)>, tell: Tell) -> Self {
+    pub(crate) fn new(
+        name: String,
+        destination: Vec<Destination>,
+        show: Box<dyn Fn(u64, Option<u64>)>,
+        tell: Tell,
+    ) -> Self {
         let (orders, inbox) = mpsc::sync_channel(1);
         Self { name, unstarted: Some((destination, inbox)), orders, desk: Arc::default(), show, tell }
     }
@@ -45,7 +51,7 @@ impl SinkThread {
         let Some((destination, inbox)) = self.unstarted.take() else { return Ok(()) };
         let (desk, tell) = (self.desk.clone(), self.tell.clone());
         spawn(&self.name, move || {
-            let mut writer = Writer::new(destination);
+            let mut writer = Writers::new(destination);
             let closed = guarded(|| serve(&mut writer, inbox, &desk, &tell)).map_err(|error| writer.explain(error));
             // The file is free by the time that the run is said to be over.
             let dropped = guarded(|| {
@@ -82,7 +88,7 @@ impl Threads for SinkThread {
     }
 }
 
-fn serve(writer: &mut Writer, inbox: mpsc::Receiver<SinkOrder>, desk: &Mutex<Desk>, tell: &Tell) -> Result<()> {
+fn serve(writer: &mut Writers, inbox: mpsc::Receiver<SinkOrder>, desk: &Mutex<Desk>, tell: &Tell) -> Result<()> {
     writer.start()?;
     tell(Some(Feedback::Sink(SinkEvent::Opened)));
     for order in inbox {

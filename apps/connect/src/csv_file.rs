@@ -1,0 +1,191 @@
+//! Results as a CSV file, with a column for each field.
+
+use std::{
+    borrow::Cow,
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use swing_actors::{Output, claim_output, graph::Outlet, json};
+use tempfile::NamedTempFile;
+
+/// Each new column has the file written again. More than this means that the fields' names are data.
+const MAX_COLUMNS: usize = 1000;
+/// Deeper objects stay JSON, in one cell.
+const MAX_DEPTH: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct CsvFile {
+    path: PathBuf,
+    columns: Vec<String>,
+    writer: Option<csv::Writer<Box<dyn Write + Send>>>,
+    /// Keeps other runs from the file that has replaced the first.
+    _claim: Option<File>,
+}
+
+impl CsvFile {
+    fn writer(&mut self) -> Result<&mut csv::Writer<Box<dyn Write + Send>>> {
+        self.writer.as_mut().context("the CSV file is not open")
+    }
+
+    fn write_to(&mut self, file: File) {
+        self.writer = Some(csv::WriterBuilder::new().flexible(true).from_writer(Box::new(file)));
+    }
+
+    /// Takes up the columns of an earlier run, and ends the line that it may have left unfinished.
+    fn continue_in(&mut self, mut file: &File) -> Result<()> {
+        self.columns = csv::Reader::from_path(&self.path)?.headers()?.iter().map(String::from).collect();
+        ensure!(
+            self.columns.starts_with(&["source".into(), "seq".into()]),
+            "its first line does not start with source,seq, so it holds something other than Swing's results"
+        );
+        let (mut earlier, mut last) = (File::open(&self.path)?, [0]);
+        earlier.seek(SeekFrom::End(-1))?;
+        earlier.read_exact(&mut last)?;
+        Ok(if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }?)
+    }
+
+    /// Replaces the file, in one step, with one that has all the columns.
+    fn widen(&mut self) -> Result<()> {
+        ensure!(self.columns.len() <= MAX_COLUMNS, "the results have over {MAX_COLUMNS} fields: write them as .jsonl");
+        ensure!(
+            self.path.is_file(),
+            "a result has a field that the header lacks, and only a plain file can be widened"
+        );
+        self.writer()?.flush()?;
+        let path = fs::canonicalize(&self.path)?;
+        let wider = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let mut writer = csv::Writer::from_writer(wider.as_file());
+        writer.write_record(&self.columns)?;
+        for row in csv::ReaderBuilder::new().flexible(true).from_path(&path)?.byte_records() {
+            let mut row = row?;
+            (row.len()..self.columns.len()).for_each(|_| row.push_field(b""));
+            writer.write_byte_record(&row)?;
+        }
+        writer.flush()?;
+        drop(writer);
+        wider.as_file().sync_data()?;
+        fs::set_permissions(&wider, fs::metadata(&path)?.permissions())?;
+        (self._claim, self.writer) = (claim_output(wider.path())?, None);
+        self.write_to(wider.persist(path)?);
+        Ok(())
+    }
+
+    fn add(&mut self, json: &str) -> Result<()> {
+        let (mut cells, known) = (vec![None; self.columns.len()], self.columns.len());
+        let mut fields = Vec::new();
+        flatten("", json, 0, &mut fields);
+        for (name, cell) in fields.into_iter().take(MAX_COLUMNS + 1) {
+            let name = as_text(name.into());
+            // Two fields of one name get a column each.
+            match self.columns.iter().zip(&cells).position(|(column, cell)| *column == name && cell.is_none()) {
+                Some(place) => cells[place] = Some(cell),
+                None => {
+                    self.columns.push(name.into());
+                    cells.push(Some(cell));
+                }
+            }
+        }
+        if known == 0 && cells.len() <= MAX_COLUMNS {
+            let columns = self.columns.clone();
+            self.writer()?.write_record(columns)?;
+        } else if known < cells.len() {
+            self.widen()?;
+        }
+        Ok(self.writer()?.write_record(cells.iter().map(|cell| cell.as_deref().unwrap_or_default()))?)
+    }
+
+    fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        result.with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+}
+
+impl Outlet for CsvFile {
+    fn open(&mut self, output: &Output) -> Result<()> {
+        self.path = output.path.clone().context("a CSV output has no file")?;
+        let opened = (|| {
+            let file = File::options()
+                .create(true)
+                .write(true)
+                .append(output.append)
+                .truncate(!output.append)
+                .open(&self.path)?;
+            if file.metadata()?.len() > 0 {
+                self.continue_in(&file)?;
+            }
+            self.write_to(file);
+            Ok(())
+        })();
+        self.explain(opened)
+    }
+
+    fn row(&mut self, json: &str) -> Result<()> {
+        let added = self.add(json);
+        self.explain(added)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let flushed = self.writer.as_mut().map_or(Ok(()), csv::Writer::flush);
+        self.explain(flushed.map_err(Into::into))
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.flush()
+    }
+}
+
+/// An object's fields become `outer.inner`. A list stays JSON.
+fn flatten<'a>(prefix: &str, object: &'a str, depth: usize, cells: &mut Vec<(String, Cow<'a, str>)>) {
+    for (name, value) in json::fields(object).into_iter().flatten() {
+        let name = format!("{prefix}{name}");
+        match json::string(value) {
+            Some(text) => cells.push((name, as_text(text))),
+            None if value == "null" => cells.push((name, "".into())),
+            None if value.starts_with('{') && depth < MAX_DEPTH => flatten(&(name + "."), value, depth + 1, cells),
+            None => cells.push((name, value.into())),
+        }
+    }
+}
+
+/// A spreadsheet takes what follows an apostrophe as text, where it would otherwise run it as a formula.
+fn as_text(text: Cow<str>) -> Cow<str> {
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}").into() } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(path: &Path, append: bool, rows: &[&str]) -> Result<String> {
+        let mut file = CsvFile::default();
+        file.open(&Output { path: Some(path.into()), append, ..Output::default() })?;
+        rows.iter().try_for_each(|row| file.row(&format!(r#"{{"source":"a","seq":0,{row}}}"#)))?;
+        file.close()?;
+        Ok(fs::read_to_string(path)?)
+    }
+
+    #[test]
+    fn text_stays_text_and_numbers_stay_as_written() {
+        let file = NamedTempFile::new().unwrap();
+        let row = r#""=a":"=1+1","n":-0.10,"in":{"t":"x,\"y\"\nz","none":null},"list":[1,2]"#;
+        let expected = "source,seq,'=a,n,in.t,in.none,list\na,0,'=1+1,-0.10,\"x,\"\"y\"\"\nz\",,\"[1,2]\"\n";
+        assert_eq!(write(file.path(), false, &[row]).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_new_field_gets_a_column_also_in_a_later_run() {
+        let file = NamedTempFile::new().unwrap();
+        let path = file.path();
+        assert_eq!(
+            write(path, false, &[r#""error":"e""#, r#""x":1"#]).unwrap(),
+            "source,seq,error,x\na,0,e,\na,0,,1\n"
+        );
+        let both = write(path, true, &[r#""y":3,"x":2"#]).unwrap();
+        assert_eq!(both, "source,seq,error,x,y\na,0,e,,\na,0,,1,\na,0,,2,3\n");
+        fs::write(path, "name;age\n").unwrap();
+        assert!(format!("{:#}", write(path, true, &[]).unwrap_err()).contains("something other"));
+    }
+}

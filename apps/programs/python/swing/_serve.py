@@ -1,0 +1,99 @@
+"""Loads an app, and describes its graph or serves one of its nodes."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import traceback
+import types
+from typing import Any
+
+from ._graph import Function, Graph, Handler, Node
+from ._records import Link, Origin, Record
+
+_PACKAGE = os.path.dirname(__file__)
+
+
+def main(app: str, name: str | None = None) -> None:
+    link = Link()
+    app = os.path.abspath(app)
+    try:
+        graph = _load(app)
+        if name is None:
+            return link.send({"ready": True, **_describe(graph, app)})
+        node = next((node for node in graph.nodes if node.name == name), None)
+        if node is None or node.start is None:
+            raise LookupError(f"the app has no function `{name}` on this device: it must wire one graph everywhere")
+        started = node.start()
+    except Exception:  # noqa: BLE001
+        return link.send({"error": _explain()})
+    if node.section == "source":
+        _generate(link, node, *started)
+    else:
+        _answer(link, node, started)
+
+
+def _load(app: str) -> Graph:
+    # It is not `__main__`, so that what a script does when it is run by hand is left out.
+    module = sys.modules["__app__"] = types.ModuleType("__app__")
+    module.__file__, sys.argv = app, [app]
+    with open(app, "rb") as file:
+        exec(compile(file.read(), app, "exec", dont_inherit=True), vars(module))  # noqa: S102
+    graphs = {value for value in vars(module).values() if isinstance(value, Graph)}
+    if len(graphs) != 1:
+        raise LookupError(f"an app needs one `graph = swing.Graph()` at its top level, and this has {len(graphs)}")
+    return graphs.pop()
+
+
+def _describe(graph: Graph, app: str) -> Record:
+    """The graph as a graph file, with the app's line for each of that file's."""
+    lines = [(1, f"{key} = {_toml(value)}") for key, value in graph.settings.items() if value is not None]
+    for node in graph.nodes:
+        line = next((line for file, line in reversed(node.calls) if file == app), 1)
+        keys = {**node.keys, **({"format": "records"} if node.start else {})}
+        lines.append((line, f"[{node.section}.{_toml(node.name)}]"))
+        lines += [(line, f"{key} = {_toml(value)}") for key, value in keys.items() if value is not None]
+    return {"graph": "\n".join(text for _, text in lines), "lines": [line for line, _ in lines]}
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items() if item is not None) + "}"
+    return json.dumps(value, ensure_ascii=False, default=os.fspath)
+
+
+def _generate(link: Link, node: Node, function: Function, live: bool) -> None:
+    link.send({"ready": True, "live": live})
+    try:
+        for value in function(*([os.environ["SWING_INPUT"]] if node.keys["input"] else [])):
+            try:
+                link.send({"value": value})
+            except (TypeError, ValueError):
+                link.send({"error": _explain()})
+    except Exception:  # noqa: BLE001
+        return link.send({"end": True, "error": _explain()})
+    link.send({"end": True})
+
+
+def _answer(link: Link, node: Node, handle: Handler) -> None:
+    link.send({"ready": True})
+    while (record := link.receive()) is not None:
+        link.origin = Origin(record["source"], record["seq"])
+        try:
+            if "error" in record:
+                print(f"{record['source']} #{record['seq']} failed: {record['error']}")
+            link.send({"id": record["id"], **({} if "error" in record else handle(record))})
+        except Exception:  # noqa: BLE001
+            link.send({"id": record["id"], "error": _explain()})
+
+
+def _explain() -> str:
+    """The exception, and then its traceback without Swing's own calls."""
+    error = sys.exc_info()[1]
+    assert error is not None
+    *detail, summary = traceback.format_exception_only(type(error), error)
+    calls = [call for call in traceback.extract_tb(error.__traceback__) if os.path.dirname(call.filename) != _PACKAGE]
+    # Each device keeps the app somewhere else, and a failure's row must not depend on which one wrote it.
+    trace = "".join(traceback.format_list(calls[-20:]) + detail).replace(os.getcwd() + os.sep, "")
+    return (summary + (f"Traceback (most recent call last):\n{trace}" if trace else "")).rstrip()

@@ -1,0 +1,169 @@
+//! One process that speaks records.
+
+use std::{
+    io::Cursor,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Bytes, BytesMut};
+use rmpv::Value;
+use swing_actors::{
+    Broken,
+    graph::{Interrupter, MAX_TUPLE_BYTES},
+};
+use zune_jpeg::{
+    JpegDecoder,
+    zune_core::{colorspace::ColorSpace, options::DecoderOptions},
+};
+
+use super::record::{Draft, Record};
+use crate::{
+    datum::Datum,
+    program::{Child, Flow, Framing, Offers, Program, Wiring},
+};
+
+/// How soon a silent program's exit, or an interruption, is noticed.
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+
+pub(crate) struct Link {
+    /// It holds the folders that the process runs from.
+    program: Program,
+    child: Child,
+    unsent: Bytes,
+    received: BytesMut,
+    numbered: u64,
+    interrupted: Arc<AtomicBool>,
+    /// Only the wait for a program to get ready ends when this device leaves.
+    starting_for: Option<Arc<Offers>>,
+}
+
+impl Link {
+    /// Starts `program`, and waits for the record that says that it is ready.
+    pub fn start(offers: &Arc<Offers>, mut program: Program) -> Result<(Self, Record)> {
+        // Windows hands a program no other descriptors, so there it must keep its own prints from stdout.
+        let (input, output) = if cfg!(unix) { ("3", "4") } else { ("0", "1") };
+        program.env.extend([("SWING_IN", input.into()), ("SWING_OUT", output.into())]);
+        if cfg!(unix) {
+            program.command.insert_str(0, "exec 3<&0 4>&1 </dev/null 1>&2; ");
+        }
+        let child = Child::spawn(&program, Wiring::Pipe, offers.say).context("no shell to run its program")?;
+        let (unsent, received, interrupted) = Default::default();
+        let starting_for = Some(offers.clone());
+        let mut link = Self { program, child, unsent, received, numbered: 0, interrupted, starting_for };
+        let Some(first) = link.receive().map_err(|error| anyhow::anyhow!("its program {error:#}"))? else {
+            bail!("its program ended before it sent the record {{\"ready\":true}}: {}", link.child.end().describe());
+        };
+        let first = first.checked()?;
+        ensure!(first.is_set("ready"), "its program's first record is not {{\"ready\":true}}");
+        link.starting_for = None;
+        Ok((link, first))
+    }
+
+    /// Sends a record, and gives the answer to it, which may be an error.
+    pub(super) fn ask(&mut self, question: Draft) -> Result<Record> {
+        self.numbered += 1;
+        self.unsent = question.encode(self.numbered);
+        let id = self.numbered.to_string();
+        match self.next()? {
+            Some(answer) if answer.field("id") == Some(&id) => answer.checked(),
+            Some(other) => {
+                let other = other.field("id").unwrap_or("none");
+                Err(self.broken(format!("answered the record {id} with the id {other:.20}")))
+            }
+            None => {
+                let exit = self.child.end().describe();
+                Err(self.broken(format!("ended without answering: {exit}")))
+            }
+        }
+    }
+
+    /// The next record, or `None` once the program has ended.
+    pub(super) fn next(&mut self) -> Result<Option<Record>> {
+        self.receive().map_err(|error| self.broken(format!("{error:#}")))
+    }
+
+    /// Ends the program's input, and fails unless it then exits with the status 0 and nothing more to say.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.child.close_stdin();
+        if let Some(record) = self.next()? {
+            record.checked()?;
+            bail!("its program sent a record that answers nothing");
+        }
+        let exit = self.child.end();
+        ensure!(exit.status.is_none_or(|status| status.success()), "its program failed: {}", exit.describe());
+        Ok(())
+    }
+
+    pub(super) fn interrupter(&self) -> Interrupter {
+        let interrupted = self.interrupted.clone();
+        Box::new(move || interrupted.store(true, Relaxed))
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Relaxed)
+    }
+
+    fn broken(&self, what: String) -> anyhow::Error {
+        Broken(format!("the program of `{}` {what}", self.program.unit)).into()
+    }
+
+    fn receive(&mut self) -> Result<Option<Record>> {
+        loop {
+            let mut searched = 0;
+            let length = loop {
+                if let Some(length) = Framing::Lines.first_record(&self.received, searched)? {
+                    break length;
+                }
+                searched = self.received.len();
+                ensure!(searched <= MAX_TUPLE_BYTES, "gave a record past the limit of {} MB", MAX_TUPLE_BYTES >> 20);
+                if !self.read_more()? {
+                    ensure!(searched == 0, "ended within a record: {}", self.child.end().describe());
+                    return Ok(None);
+                }
+            };
+            let mut record = Record::parse(&self.received.split_to(length)).context("gave")?;
+            for &length in &record.lengths {
+                while self.received.len() < length {
+                    ensure!(self.read_more()?, "ended within a record: {}", self.child.end().describe());
+                }
+                record.data.push(self.received.split_to(length).freeze());
+            }
+            match (record.is_set("decode"), record.data.first()) {
+                (true, Some(jpeg)) => {
+                    self.unsent = pixels(jpeg).unwrap_or_else(|error| {
+                        Draft::default().with("error", format!("the picture cannot be decoded: {error}")).encode(0)
+                    })
+                }
+                _ => return Ok(Some(record)),
+            }
+        }
+    }
+
+    fn read_more(&mut self) -> Result<bool> {
+        let before = self.received.len();
+        while self.received.len() == before {
+            if self.is_interrupted() || self.starting_for.as_ref().is_some_and(|offers| offers.is_stopping()) {
+                self.child.kill();
+                bail!("was stopped before it answered");
+            }
+            if self.child.exchange_or_reap(&mut self.unsent, &mut self.received, LOOK_EVERY)? == Flow::Closed {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The answer to a program that asks for a JPEG's pixels, which spares it a library.
+fn pixels(jpeg: &[u8]) -> Result<Bytes> {
+    let options = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGB);
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(jpeg), options);
+    let rgb = Datum(Value::Binary(decoder.decode()?));
+    let (width, height) = decoder.dimensions().context("it has no size")?;
+    Ok(Draft::default().with("width", width).with("height", height).with_datum("rgb", &rgb)?.encode(0))
+}
