@@ -12,7 +12,7 @@
 #   x86_64-windows                            on Windows
 #
 # Options:
-#   --app PATH       your own app: a crate's folder, or a graph file, whose whole folder is packed
+#   --app PATH       your own app: a crate's folder, or a graph file or Python app, whose folder is packed
 #   --small          leave out the dashboard and the lab
 #   --out FOLDER     where the archives go [dist]
 #   --profile NAME   the Cargo profile [release]

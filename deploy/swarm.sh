@@ -9,7 +9,7 @@
 # Options:
 #   --peer HOST         a master for the workers to dial; it may repeat
 #   --config FILE       settings for the devices that have no file of their own
-#   --app PATH          your own app: a crate's folder, or a graph file, whose whole folder is sent
+#   --app PATH          your own app: a crate's folder, or a graph file or Python app, whose folder is sent
 #   --from FOLDER       use the archives that build.sh left there, instead of building
 #   --small             build without the dashboard and the lab
 #   --ssh-config FILE   instead of ~/.ssh/config

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, json_lines, numbers, swing};
 
-const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python/graph.toml");
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lights/graph.toml");
 
 const BRANCHES: &str = r#"
 rate = 1
@@ -119,7 +119,7 @@ fn check_lists_a_sound_graph_and_every_mistake_of_another() {
 
 #[test]
 #[ignore = "needs ffmpeg, and Python with msgpack and pillow"]
-fn the_python_example_sees_the_lights_change() {
+fn the_example_sees_the_lights_change() {
     let folder = Folder::with([]);
     let clip = "color=white:d=1[a];color=black:d=1[b];color=gray:d=1[c];[a][b][c]concat=n=3";
     let mut ffmpeg = std::process::Command::new("ffmpeg");

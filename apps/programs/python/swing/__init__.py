@@ -1,7 +1,7 @@
 """Write an app for a Swing swarm: wire a `Graph`, and start it with `swing run app.py`."""
 
-from ._graph import Graph, Stream
-from ._records import Origin, origin, pixels
+from ._graph import Graph, Stream, Window
+from ._records import Origin, origin, origins, pixels
 from ._testing import run
 
-__all__ = ["Graph", "Origin", "Stream", "origin", "pixels", "run"]
+__all__ = ["Graph", "Origin", "Stream", "Window", "origin", "origins", "pixels", "run"]

@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-import inspect
-import traceback
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, overload
+from types import FrameType
+from typing import Any, NamedTuple, TypedDict, Union, overload
 
 from ._records import Record
+from ._state import pack, unpack
 
 Function = Callable[..., Any]
-#: Answers one of Swing's records.
-Handler = Callable[[Record], Record]
+#: Answers a batch of Swing's records, which for most nodes is one record.
+Handler = Callable[[list[Record]], list[Record]]
+#: The name of a value's field, or a function of the value.
+Field = Union[str, Function, None]
 
 
-@dataclass
-class Node:
+class Window(TypedDict):
+    """The values that one key had from `start` up to `end`, which are seconds or numbers of values."""
+
+    key: Any
+    start: float
+    end: float
+    items: list[Any]
+
+
+class Node(NamedTuple):
     """A table of a graph file, and what serves it if it is written in Python."""
 
     section: str
     name: str
     keys: dict[str, Any]
-    #: The files and lines that led to it, the outermost first.
+    #: The files and lines that led to it, the innermost first.
     calls: list[tuple[str, int]]
     #: Runs once in each process that serves the node.
     start: Callable[[], Any] | None
@@ -47,6 +57,8 @@ class Graph:
         """A source of what a function yields. It is called for each `--input`, or once if it takes no argument."""
 
         def add(function: Function) -> Stream:
+            import inspect
+
             keys = {"input": bool(inspect.signature(function).parameters)}
             return self._add("source", name or self._name(function), keys, lambda: (function, live), function)
 
@@ -66,7 +78,11 @@ class Graph:
         start: Callable[[], Any] | None = None,
         function: Function | None = None,
     ) -> Stream:
-        calls = [(call.filename, call.lineno or 1) for call in traceback.extract_stack()]
+        calls = []
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            calls.append((frame.f_code.co_filename, frame.f_lineno or 1))
+            frame = frame.f_back
         self.nodes.append(Node(section, name, keys, calls, start))
         return Stream(self, [name], function)
 
@@ -80,6 +96,7 @@ class Stream:
     - `setup`: a function that runs once for each slot. What it returns is the function's last argument.
     - `on`: the names of the only devices that may host it.
     - `pure`: it has no side effects, so two devices may be given the same value.
+    - `batch`: it takes a list of up to so many values, and returns a list with the result for each.
     """
 
     def __init__(self, graph: Graph, names: list[str], function: Function | None = None) -> None:
@@ -131,7 +148,7 @@ class Stream:
             def start() -> Handler:
                 unit = kind()
                 end = getattr(unit, "end", list)
-                return lambda record: {"values": _many(end() if record.get("end") else unit.process(record["value"]))}
+                return _singly(lambda it: {"values": _many(end() if it.get("end") else unit.process(it["value"]))})
 
             keys = {"from": self._names, "per-source" if per_source else "stateful": True, "on": on}
             return self._graph._add("unit", name or self._graph._name(kind), keys, start, kind)
@@ -173,16 +190,34 @@ class Stream:
         setup: Callable[[], Any] | None = None,
         on: Sequence[str] | None = None,
         pure: bool = False,
+        batch: int | None = None,
     ) -> Any:
         def add(function: Function) -> Stream:
             def start() -> Handler:
                 made = [setup()] if setup else []
-                return lambda record: {"values": values(record["value"], function(record["value"], *made))}
 
-            keys = {"from": self._names, "on": on, "pure": pure or None}
+                def one(record: Record) -> Record:
+                    if "error" in record:
+                        print(f"{record['source']} #{record['seq']} failed: {record['error']}")
+                        return {}
+                    return {"values": values(record["value"], function(record["value"], *made))}
+
+                def several(records: list[Record]) -> list[Record]:
+                    results = _many(function([record["value"] for record in records], *made))
+                    if len(results) != len(records):
+                        raise ValueError(f"a batch of {len(records)} needs as many results, and got {len(results)}")
+                    return [{"values": values(record["value"], result)} for record, result in zip(records, results)]
+
+                return several if batch else _singly(one)
+
+            keys = {"from": self._names, "on": on, "pure": pure or None, "batch": batch}
             return self._graph._add(section, name or self._graph._name(function), keys, start, function)
 
         return add(function) if function else add
+
+
+def _singly(answer: Callable[[Record], Record]) -> Handler:
+    return lambda records: [answer(record) for record in records]
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any] | None:

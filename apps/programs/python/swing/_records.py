@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import sys
 import threading
+from collections import deque
 from typing import Any, NamedTuple
 
 Record = dict[str, Any]
@@ -31,12 +31,17 @@ class Link:
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), incoming)
         os.dup2(2, outgoing)
-        self.origin: Origin | None = None
+        self.origins: list[Origin] = []
+        #: Records that came while a picture was awaited.
+        self.early: deque[Record] = deque()
         self.turn = threading.Lock()
         Link.current = self
 
     def receive(self) -> Record | None:
         """The next record, or None once the run has ended."""
+        return self.early.popleft() if self.early else self.read()
+
+    def read(self) -> Record | None:
         line = self.incoming.readline()
         if not line:
             return None
@@ -66,7 +71,8 @@ def _plain(value: Any, data: list[bytes]) -> Any:
         return value.item()
     if numpy and isinstance(value, numpy.ndarray) and value.dtype.kind not in "OV":
         return {"$array": value.tobytes(), "dtype": value.dtype.str, "shape": value.shape}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise TypeError(f"a {type(value).__name__} cannot travel: use what JSON has, bytes or a numpy array")
 
@@ -87,9 +93,17 @@ def _array(data: bytes, dtype: str, shape: list[int]) -> Any:
 
 def origin() -> Origin:
     """Where the value that is being worked on comes from."""
-    if Link.current is None or Link.current.origin is None:
+    first, *others = origins()
+    if others:
+        raise RuntimeError("each value of a batch has an origin of its own: use swing.origins()")
+    return first
+
+
+def origins() -> list[Origin]:
+    """Where each value of the batch that is being worked on comes from."""
+    if Link.current is None or not Link.current.origins:
         raise RuntimeError("only a unit or a sink that Swing has called has an origin")
-    return Link.current.origin
+    return list(Link.current.origins)
 
 
 def pixels(frame: dict[str, Any]) -> Any:
@@ -99,7 +113,8 @@ def pixels(frame: dict[str, Any]) -> Any:
         raise RuntimeError("Swing decodes frames only for an app that it runs; in a test, use swing.run")
     with link.turn:
         link.send({"decode": True, "jpeg": frame["jpeg"]})
-        picture = link.receive() or {"error": "the run has ended"}
+        while "seq" in (picture := link.read() or {"error": "the run has ended"}):
+            link.early.append(picture)
     if "error" in picture:
         raise ValueError(picture["error"])
     return _array(picture["rgb"], "uint8", [picture["height"], picture["width"], 3])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-import traceback
 import types
 from typing import Any
 
@@ -31,7 +30,7 @@ def main(app: str, name: str | None = None) -> None:
     if node.section == "source":
         _generate(link, node, *started)
     else:
-        _answer(link, node, started)
+        _serve(link, started)
 
 
 def _load(app: str) -> Graph:
@@ -50,7 +49,7 @@ def _describe(graph: Graph, app: str) -> Record:
     """The graph as a graph file, with the app's line for each of that file's."""
     lines = [(1, f"{key} = {_toml(value)}") for key, value in graph.settings.items() if value is not None]
     for node in graph.nodes:
-        line = next((line for file, line in reversed(node.calls) if file == app), 1)
+        line = next((line for file, line in node.calls if file == app), 1)
         keys = {**node.keys, **({"format": "records"} if node.start else {})}
         lines.append((line, f"[{node.section}.{_toml(node.name)}]"))
         lines += [(line, f"{key} = {_toml(value)}") for key, value in keys.items() if value is not None]
@@ -76,24 +75,43 @@ def _generate(link: Link, node: Node, function: Function, live: bool) -> None:
     link.send({"end": True})
 
 
-def _answer(link: Link, node: Node, handle: Handler) -> None:
+def _serve(link: Link, handle: Handler) -> None:
     link.send({"ready": True})
+    batch: list[Record] = []
     while (record := link.receive()) is not None:
-        link.origin = Origin(record["source"], record["seq"])
+        batch.append(record)
+        if not record.get("more"):
+            _answer(link, handle, batch)
+            batch = []
+
+
+def _answer(link: Link, handle: Handler, batch: list[Record]) -> None:
+    link.origins = [Origin(record["source"], record["seq"]) for record in batch]
+    try:
+        answers = handle(batch)
+    except Exception:  # noqa: BLE001
+        answers = [{"error": _explain()}]
+    if len(answers) < len(batch):
+        # Only the value that is at fault may fail.
+        for record in batch:
+            _answer(link, handle, [record])
+        return
+    for record, answer in zip(batch, answers):
         try:
-            if "error" in record:
-                print(f"{record['source']} #{record['seq']} failed: {record['error']}")
-            link.send({"id": record["id"], **({} if "error" in record else handle(record))})
-        except Exception:  # noqa: BLE001
+            link.send({"id": record["id"], **answer})
+        except (TypeError, ValueError, RecursionError):
             link.send({"id": record["id"], "error": _explain()})
 
 
 def _explain() -> str:
     """The exception, and then its traceback without Swing's own calls."""
+    import traceback
+
     error = sys.exc_info()[1]
     assert error is not None
     *detail, summary = traceback.format_exception_only(type(error), error)
     calls = [call for call in traceback.extract_tb(error.__traceback__) if os.path.dirname(call.filename) != _PACKAGE]
     # Each device keeps the app somewhere else, and a failure's row must not depend on which one wrote it.
     trace = "".join(traceback.format_list(calls[-20:]) + detail).replace(os.getcwd() + os.sep, "")
-    return (summary + (f"Traceback (most recent call last):\n{trace}" if trace else "")).rstrip()
+    cause = f"Caused by {error.__cause__!r}" if error.__cause__ else ""
+    return (summary + (f"Traceback (most recent call last):\n{trace}" if trace else "") + cause).rstrip()

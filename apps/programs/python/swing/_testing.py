@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import subprocess
 import sys
-import sysconfig
-import tempfile
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +15,12 @@ def run(app: str | os.PathLike[str], *inputs: str | os.PathLike[str], lines: Ite
     It reads `inputs`, or `lines` as its stdin. It runs on this device alone, listens only on loopback, and uses this
     interpreter as it is. If the run fails, a `RuntimeError` holds what Swing said.
     """
+    # Every process of an app imports this file, and none of them needs these.
+    import shutil
+    import subprocess
+    import sysconfig
+    import tempfile
+
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     command = [shutil.which("swing", path=folders) or "swing", "run", os.fspath(app), "--slots=1"]
     command += [f"--input={os.fspath(name)}" for name in (*inputs, *([] if lines is None else ["-"]))]

@@ -5,15 +5,24 @@ use std::{
     env::consts::{ARCH, OS},
     fs::{self, File},
     io::Read,
-    path::Path,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::scripts::{self, Kind};
 use crate::program::{Program, REQUIREMENTS_FILE};
+
+/// Some file systems keep times only to this, so a file that is younger may change again unseen.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
+const MAX_REMEMBERED: usize = 256;
+
+/// The digests of models and binaries, which every instance of every unit would otherwise read again.
+static REMEMBERED: Mutex<BTreeMap<(PathBuf, u64, SystemTime), Digest>> = Mutex::new(BTreeMap::new());
 
 /// Half of a SHA-256. It guards against mistakes, since members are trusted.
 pub(crate) type Digest = [u64; 2];
@@ -97,13 +106,36 @@ fn contents(path: &Path, kind: Kind) -> std::io::Result<Digest> {
             hash.update(line.strip_suffix(b"\r").unwrap_or(line));
             hash.update(b"\n");
         }
-    } else {
-        let (mut file, mut buffer) = (File::open(path)?, vec![0; 1 << 16]);
-        while let count @ 1.. = file.read(&mut buffer)? {
-            hash.update(&buffer[..count]);
-        }
+        return Ok(shorten(hash));
     }
-    Ok(shorten(hash))
+    let (mut file, mut buffer, mut remembered) = (File::open(path)?, vec![0; 1 << 16], REMEMBERED.lock());
+    let (length, changed) = file.metadata().and_then(|file| Ok((file.len(), last_change(&file)?)))?;
+    let key = (path.canonicalize()?, length, changed);
+    if let Some(digest) = remembered.get(&key) {
+        return Ok(*digest);
+    }
+    let is_settled = changed.elapsed().is_ok_and(|age| age > SETTLED_AFTER);
+    while let count @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..count]);
+    }
+    if remembered.len() == MAX_REMEMBERED {
+        remembered.clear();
+    }
+    let digest = shorten(hash);
+    remembered.extend(is_settled.then_some((key, digest)));
+    Ok(digest)
+}
+
+/// A copy may bring its modification time along, but not this.
+#[cfg(unix)]
+fn last_change(file: &fs::Metadata) -> std::io::Result<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    Ok(SystemTime::UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32))
+}
+
+#[cfg(not(unix))]
+fn last_change(file: &fs::Metadata) -> std::io::Result<SystemTime> {
+    file.modified()
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ macro_rules! module {
 }
 
 const MODULE: &[(&str, &str)] =
-    &module!["__init__.py", "__main__.py", "_graph.py", "_records.py", "_serve.py", "_testing.py"];
+    &module!["__init__.py", "__main__.py", "_graph.py", "_records.py", "_serve.py", "_state.py", "_testing.py"];
 /// What commands call it, so that they are the same on every platform.
 const PYTHON: &str = "python3";
 /// Names an interpreter that has an app's requirements already.
@@ -58,6 +58,8 @@ pub(crate) fn equip(mut program: Program, say: Say) -> Result<Program> {
     })?;
     program.env.push(("PYTHONPATH", before(module.path.clone(), "PYTHONPATH")?));
     program.holds.push(module);
+    // Otherwise each process would go through a set of strings in an order of its own.
+    program.env.push(("PYTHONHASHSEED", "0".into()));
     let mut program = provide(program, say)?;
     let own = env::var(OWN_PYTHON).ok().filter(|own| !own.is_empty());
     let python = match own {

@@ -38,7 +38,14 @@ pub(super) fn of(program: &Program) -> Result<Requirements> {
         let text = String::from_utf8_lossy(&fs::read(folder.join(&script)).unwrap_or_default()).into_owned();
         inline.extend(dependencies(&text).with_context(|| format!("the `# /// script` block of {script} is wrong"))?);
     }
+    inline.retain(|requirement| !is_swing(requirement));
     Ok(Requirements { folder: folder.into(), inline, file: fs::read(folder.join(REQUIREMENTS_FILE)).ok() })
+}
+
+/// The module comes with the binary, though `pip freeze` lists it. The index's `swing` is somebody else's package.
+fn is_swing(requirement: &str) -> bool {
+    let name = requirement.trim().split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c)).next();
+    matches!(&*name.unwrap_or_default().to_lowercase().replace(['_', '.'], "-"), "swing" | "swing-swarm")
 }
 
 /// Those in a script's PEP 723 block.
@@ -61,7 +68,13 @@ fn dependencies(script: &str) -> Result<Vec<String>> {
 
 impl Requirements {
     pub fn is_empty(&self) -> bool {
-        self.inline.is_empty() && self.file.as_ref().is_none_or(|file| file.trim_ascii().is_empty())
+        let is_idle = |line: &str| line.trim().is_empty() || line.trim().starts_with('#') || is_swing(line);
+        self.inline.is_empty() && self.listed().lines().all(is_idle)
+    }
+
+    /// The text of the file, for looking at. It is pip that reads it, in whatever encoding it has.
+    fn listed(&self) -> String {
+        String::from_utf8_lossy(self.file.as_deref().unwrap_or_default()).trim_start_matches('\u{feff}').into()
     }
 
     pub fn install(&self, python: &str, say: Say) -> Result<Entry> {
@@ -92,11 +105,22 @@ impl Requirements {
     }
 
     fn make(&self, python: &str, environment: &Path) -> Result<()> {
-        run(Command::new(python).args(["-m", "venv"]).arg(environment))?;
+        // pip unpacks and builds here, so that nothing is written outside the cache.
+        let scratch = environment.join("scratch");
+        fs::create_dir(&scratch)?;
+        run(Command::new(python).args(["-m", "venv"]).arg(environment).env("TMPDIR", &scratch))?;
         let mut pip = Command::new(environment.join(BIN).join("python"));
         pip.args(["-m", "pip", "install", "--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check"]);
-        pip.args(self.file.iter().flat_map(|_| ["-r", REQUIREMENTS_FILE])).arg("--").args(&self.inline);
-        run(pip.current_dir(&self.folder))
+        let listed = self.listed();
+        if listed.lines().any(is_swing) {
+            let others: Vec<_> = listed.lines().filter(|line| !is_swing(line)).collect();
+            fs::write(scratch.join(REQUIREMENTS_FILE), others.join("\n"))?;
+            pip.arg("-r").arg(scratch.join(REQUIREMENTS_FILE));
+        } else if self.file.is_some() {
+            pip.args(["-r", REQUIREMENTS_FILE]);
+        }
+        run(pip.arg("--").args(&self.inline).env("TMPDIR", &scratch).current_dir(&self.folder))?;
+        Ok(fs::remove_dir_all(scratch)?)
     }
 }
 
@@ -129,5 +153,11 @@ mod tests {
         assert_eq!(dependencies(script).unwrap(), ["numpy>=2"]);
         assert!(dependencies("import os").unwrap().is_empty());
         assert!(dependencies("# /// script\n# dependencies = []\nimport os").is_err());
+    }
+
+    #[test]
+    fn swing_itself_is_never_installed() {
+        assert!(["swing", " Swing_Swarm>=0.1", "swing-swarm @ file:///a.whl"].into_iter().all(is_swing));
+        assert!(!["swingers", "swing-door", "./swing", "swing/a.whl", "# swing"].into_iter().any(is_swing));
     }
 }

@@ -1,6 +1,7 @@
 //! One process that speaks records.
 
 use std::{
+    collections::BTreeMap,
     io::Cursor,
     sync::{
         Arc,
@@ -34,9 +35,13 @@ pub(crate) struct Link {
     /// It holds the folders that the process runs from.
     program: Program,
     child: Child,
+    /// What is being written, and what follows that.
     unsent: Bytes,
+    queued: Vec<u8>,
     received: BytesMut,
     numbered: u64,
+    /// By id, the records whose answers have not been taken, and those answers if they have come.
+    open: BTreeMap<u64, Option<Record>>,
     interrupted: Arc<AtomicBool>,
     /// Only the wait for a program to get ready ends when this device leaves.
     starting_for: Option<Arc<Offers>>,
@@ -52,9 +57,9 @@ impl Link {
             program.command.insert_str(0, "exec 3<&0 4>&1 </dev/null 1>&2; ");
         }
         let child = Child::spawn(&program, Wiring::Pipe, offers.say).context("no shell to run its program")?;
-        let (unsent, received, interrupted) = Default::default();
+        let (unsent, queued, received, open, interrupted) = Default::default();
         let starting_for = Some(offers.clone());
-        let mut link = Self { program, child, unsent, received, numbered: 0, interrupted, starting_for };
+        let mut link = Self { program, child, unsent, queued, received, numbered: 0, open, interrupted, starting_for };
         let Some(first) = link.receive().map_err(|error| anyhow::anyhow!("its program {error:#}"))? else {
             bail!("its program ended before it sent the record {{\"ready\":true}}: {}", link.child.end().describe());
         };
@@ -66,20 +71,32 @@ impl Link {
 
     /// Sends a record, and gives the answer to it, which may be an error.
     pub(super) fn ask(&mut self, question: Draft) -> Result<Record> {
+        let id = self.send(question);
+        self.answer(id)
+    }
+
+    /// Queues a record, and gives its id.
+    pub(super) fn send(&mut self, question: Draft) -> u64 {
         self.numbered += 1;
-        self.unsent = question.encode(self.numbered);
-        let id = self.numbered.to_string();
-        match self.next()? {
-            Some(answer) if answer.field("id") == Some(&id) => answer.checked(),
-            Some(other) => {
-                let other = other.field("id").unwrap_or("none");
-                Err(self.broken(format!("answered the record {id} with the id {other:.20}")))
-            }
-            None => {
+        question.write(self.numbered, &mut self.queued);
+        self.open.insert(self.numbered, None);
+        self.numbered
+    }
+
+    /// Waits for the answer to one record. Answers to the others that were sent may come first.
+    pub(super) fn answer(&mut self, id: u64) -> Result<Record> {
+        while self.open.get(&id).is_some_and(Option::is_none) {
+            let Some(answer) = self.next()? else {
                 let exit = self.child.end().describe();
-                Err(self.broken(format!("ended without answering: {exit}")))
+                return Err(self.broken(format!("ended without answering: {exit}")));
+            };
+            let given = answer.field("id").unwrap_or("none");
+            match given.parse().ok().and_then(|given: u64| self.open.get_mut(&given)) {
+                Some(place @ None) => *place = Some(answer),
+                _ => return Err(self.broken(format!("answered the record {id} with the id {given:.20}"))),
             }
         }
+        self.open.remove(&id).flatten().context("no such record was sent")?.checked()
     }
 
     /// The next record, or `None` once the program has ended.
@@ -135,9 +152,10 @@ impl Link {
             }
             match (record.is_set("decode"), record.data.first()) {
                 (true, Some(jpeg)) => {
-                    self.unsent = pixels(jpeg).unwrap_or_else(|error| {
-                        Draft::default().with("error", format!("the picture cannot be decoded: {error}")).encode(0)
-                    })
+                    if let Err(error) = write_pixels(jpeg, &mut self.queued) {
+                        let error = format!("the picture cannot be decoded: {error}");
+                        Draft::default().with("error", error).write(0, &mut self.queued);
+                    }
                 }
                 _ => return Ok(Some(record)),
             }
@@ -151,6 +169,9 @@ impl Link {
                 self.child.kill();
                 bail!("was stopped before it answered");
             }
+            if self.unsent.is_empty() {
+                self.unsent = std::mem::take(&mut self.queued).into();
+            }
             if self.child.exchange_or_reap(&mut self.unsent, &mut self.received, LOOK_EVERY)? == Flow::Closed {
                 return Ok(false);
             }
@@ -160,10 +181,11 @@ impl Link {
 }
 
 /// The answer to a program that asks for a JPEG's pixels, which spares it a library.
-fn pixels(jpeg: &[u8]) -> Result<Bytes> {
+fn write_pixels(jpeg: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let options = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGB);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(jpeg), options);
     let rgb = Datum(Value::Binary(decoder.decode()?));
     let (width, height) = decoder.dimensions().context("it has no size")?;
-    Ok(Draft::default().with("width", width).with("height", height).with_datum("rgb", &rgb)?.encode(0))
+    Draft::default().with("width", width).with("height", height).with_datum("rgb", &rgb)?.write(0, out);
+    Ok(())
 }

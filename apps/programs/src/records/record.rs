@@ -1,5 +1,7 @@
 //! A record's form: a JSON object on one line, and then the binary data that it lists.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use rmpv::Value;
@@ -39,19 +41,21 @@ impl<'v> Draft<'v> {
         Ok(self)
     }
 
-    pub fn encode(mut self, id: u64) -> Bytes {
+    pub fn write(mut self, id: u64, out: &mut Vec<u8>) {
         if !self.data.is_empty() {
             let lengths: Vec<_> = self.data.iter().map(|data| data.len()).collect();
             self = self.with("bytes", lengths);
         }
         let start = format!(r#"{{"id":{id}"#);
-        [&[start.as_bytes(), &self.fields, b"}\n"], &self.data[..]].concat().concat().into()
+        [start.as_bytes(), &self.fields, b"}\n"].into_iter().chain(self.data).for_each(|part| out.extend(part));
     }
 }
 
 /// A record from a program.
 pub(crate) struct Record {
     line: String,
+    /// Each with the place of its value in the line.
+    fields: Vec<(String, Range<usize>)>,
     pub(super) lengths: Vec<usize>,
     pub(super) data: Vec<Bytes>,
 }
@@ -62,7 +66,12 @@ impl Record {
         let line = String::from_utf8(line.trim_ascii().into()).context("a record that is not UTF-8")?;
         let is_object = line.starts_with('{') && serde_json::from_str::<IgnoredAny>(&line).is_ok();
         ensure!(is_object, "a record that is no JSON object: {line:.QUOTED_CHARS$}");
-        let mut record = Self { line, lengths: Vec::new(), data: Vec::new() };
+        let place = |value: &str| {
+            let start = value.as_ptr().addr() - line.as_ptr().addr();
+            start..start + value.len()
+        };
+        let fields = json::fields(&line).into_iter().flatten().map(|(name, value)| (name.into(), place(value)));
+        let mut record = Self { fields: fields.collect(), line, lengths: Vec::new(), data: Vec::new() };
         let lengths = record.field("bytes").map(serde_json::from_str).transpose();
         record.lengths = lengths.context("a record whose `bytes` is no list of lengths")?.unwrap_or_default();
         let total = record.lengths.iter().fold(0_usize, |total, length| total.saturating_add(*length));
@@ -72,7 +81,7 @@ impl Record {
 
     /// A field's JSON.
     pub fn field(&self, name: &str) -> Option<&str> {
-        json::fields(&self.line)?.find(|(own, _)| own == name).map(|(_, value)| value)
+        self.fields.iter().find(|(own, _)| own == name).map(|(_, place)| &self.line[place.clone()])
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -127,10 +136,11 @@ mod tests {
     fn binary_data_follows_its_line_and_comes_back() {
         let big = Datum::from_valid_json("123456789012345678901234567890").0;
         let datum = Datum(Value::Map(vec![("a".into(), Value::Array(vec![Value::Binary(b"\n\xff".into()), big]))]));
-        let sent = Draft::default().with_datum("value", &datum).unwrap().encode(7);
+        let mut sent = Vec::new();
+        Draft::default().with_datum("value", &datum).unwrap().write(7, &mut sent);
         let line = br#"{"id":7,"value":{"a":[{"$bytes":0},123456789012345678901234567890]},"bytes":[2]}"#;
         assert_eq!(sent, [&line[..], b"\n\n\xff"].concat());
-        let record = Record { data: vec![sent.slice(line.len() + 1..)], ..Record::parse(line).unwrap() };
+        let record = Record { data: vec![sent.split_off(line.len() + 1).into()], ..Record::parse(line).unwrap() };
         assert_eq!(record.datum("value").unwrap(), datum);
     }
 
