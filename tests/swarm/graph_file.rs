@@ -181,3 +181,13 @@ fn check_notices_a_missing_script() {
     let folder = chain("", "command = 'python3 count.py'");
     swing(["check", "graph.toml"]).dir(&folder).run().exits(1).says("line 3: its command runs count.py");
 }
+
+#[test]
+fn windows_need_no_program_and_keep_json_as_it_was_written() {
+    let folder = chain("use = 'json'", "window = '1min'\ntime = 'at'\nlate = '10s'");
+    let [a, b, c] = ["00:59", "01:05", "00:58"].map(|time| format!(r#"{{"at":"1970-01-01T00:{time}Z","n":1.10}}"#));
+    let run = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input(format!("{a}\n{b}\n{c}\n"));
+    let text = run.run().success().text();
+    let windows: Vec<_> = text.lines().map(|line| line.split_once(r#""start":"#).unwrap().1).collect();
+    assert_eq!(windows, [format!(r#"0.0,"end":60.0,"items":[{a},{c}]}}"#), format!(r#"60.0,"end":120.0,"items":[{b}]}}"#)]);
+}

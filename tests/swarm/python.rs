@@ -1,12 +1,12 @@
 //! Apps in Python.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Launch, numbers, program, swing};
+use crate::support::{Folder, Launch, Webhook, json_file, numbers, program, swing, test_data, wait_until};
 
-const MODULE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/apps/programs/python");
+const EXAMPLE: &str = include_str!("../../examples/python/app.py");
 
 fn app(body: &str) -> Folder {
     Folder::with([("app.py", &*format!("import swing\ngraph = swing.Graph()\n{body}"))])
@@ -139,12 +139,101 @@ fn requirements_are_installed_once_and_a_worker_that_cannot_says_why() {
 
 #[test]
 #[ignore = "needs Python"]
-fn an_app_is_tested_from_python() {
-    let folder = app("@graph.source('a').map\ndef length(line):\n    return len(line)\nlength.print()");
-    let test =
-        "import app, swing\nassert app.length('ab') == 2\nprint(swing.run('app.py', lines=['abc'])[0]['result'])";
-    let binaries = Path::new(env!("CARGO_BIN_EXE_swing")).parent().unwrap();
-    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
-    let python = program("python3").args(["-B", "-c", test]).env("PYTHONPATH", MODULE).env("PATH", path);
-    assert_eq!(python.dir(&folder).run().success().text(), "3\n");
+fn a_fold_keeps_its_state_when_its_worker_is_killed_and_when_a_tuple_fails() {
+    let folder = app(r#"
+import collections
+
+@graph.source("numbers", "json").fold(key=lambda n: n % 2, start=collections.Counter(), on=["a", "b"])
+def tally(seen, n):
+    seen[n % 3] += 1
+    assert n != 7
+    return seen, seen[n % 3]
+
+tally.print()
+"#);
+    let mut master = run(&folder).args(["--input", "-", "--slots", "0"]).start();
+    let mut first = master.worker("a").args(["--accept-code", "--slots", "1"]).start();
+    master.feed(numbers(60));
+    master.wait_for_lines(60);
+    let _second = master.worker("b").args(["--accept-code", "--slots", "1"]).start();
+    first.kill();
+    master.feed(&numbers(120)[numbers(60).len()..]);
+    let rows = master.finish().exits(1).says("AssertionError").json_lines();
+    let count = |n: u64| if n == 7 { Value::Null } else { json!(n / 6 + u64::from(n % 6 != 1 || n < 7)) };
+    assert_eq!(results(&rows), Vec::from_iter((0..120).map(count)));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn windows_take_their_keys_and_times_from_fields_or_functions() {
+    for (options, expected) in [
+        ("seconds=1.5, time='t'", json!([[null, 0.0, [0, 1]], [null, 1.5, [2]], [null, 3.0, [3, 4]]])),
+        ("seconds=6, time=lambda v: 2 * v['t'], key='k'", json!([[0, 0.0, [0, 2]], [1, 0.0, [1]], [1, 6.0, [3]], [0, 6.0, [4]]])),
+        ("count=2, key=lambda v: v['t'] < 3", json!([[true, 0.0, [0, 1]], [false, 3.0, [3, 4]], [true, 2.0, [2]]])),
+    ] {
+        let folder = app(&format!(
+            "values = graph.generator(lambda: ({{'t': t, 'k': t % 2}} for t in range(5)))\n\
+             values.window({options}).map(lambda w: [w['key'], w['start'], [v['t'] for v in w['items']]]).print()"
+        ));
+        let rows = run(&folder).args(["--slots", "1"]).run().success().json_lines();
+        assert_eq!(json!(results(&rows)), expected, "{options}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python with numpy"]
+fn a_costly_function_gets_batches_and_only_the_value_at_fault_fails() {
+    let folder = app(r#"
+import time
+
+@graph.source("frames", "video", width=160).map(batch=4)
+def look(frames):
+    time.sleep(0.2)
+    numbers = [origin.seq for origin in swing.origins()]
+    assert 9 not in numbers
+    return [[n, swing.pixels(frame).shape[1], len(frames)] for n, frame in zip(numbers, frames)]
+
+look.print()
+"#);
+    let rows = run(&folder).args(["--input", "sample:1", "--slots", "1"]).run().exits(1).json_lines();
+    let field = |place: usize| rows.iter().filter_map(move |row| row["result"][place].as_u64());
+    assert_eq!(Vec::from_iter(field(0)), Vec::from_iter((0..24).filter(|n| *n != 9)));
+    assert!(field(1).all(|width| width == 160) && field(2).max() == Some(4), "{rows:?}");
+}
+
+#[test]
+#[ignore = "needs ffmpeg, real data, and Python with onnxruntime and pillow"]
+fn the_example_counts_exactly_though_the_worker_with_the_counts_is_killed() {
+    let (folder, hook) = (Folder::with([("app.py", EXAMPLE)]), Webhook::start(|_| 204));
+    fs::copy(test_data("models/yolox_nano_export.onnx"), folder.join("yolox_nano.onnx")).unwrap();
+    for (name, filter) in [("door.mp4", "trim=0:45,fps=1"), ("yard.mp4", "trim=0:3,setpts=15*PTS,fps=1")] {
+        let ffmpeg = program("ffmpeg").args(["-v", "error", "-i"]).arg(test_data("visitors/three-visitors.mp4"));
+        ffmpeg.args(["-t", "45", "-vf", filter, name]).dir(&folder).run().success();
+    }
+    let start = |launch: Launch| launch.env("SWING_PYTHON", "python3").env("NO_PROXY", "*").env("no_proxy", "*").start();
+    let count = || run(&folder).args(["-i", "door=door.mp4", "-i", "yard=yard.mp4", "--report", "report.json", "-o"]);
+    start(count().args(["alone.csv", "--slots", "1"])).finish().success();
+
+    let address = format!("http://{}", hook.address);
+    let mut master = start(count().args(["swarm.csv", "-o", &address, "--slots", "0", "--place", "counts=a,b"]));
+    let mut first = start(master.worker("a").args(["--accept-code", "--slots", "1", "--pace", "200ms"]));
+    wait_until("a window has come", || !hook.posted().is_empty());
+    first.kill();
+    assert!(hook.posted().len() < 10, "the worker was killed too late");
+    let _second = start(master.worker("b").args(["--accept-code", "--slots", "1"]));
+    master.finish().success();
+
+    let [alone, swarm] = ["alone.csv", "swarm.csv"].map(|name| {
+        let mut rows: Vec<_> = folder.read(name).lines().map(String::from).collect();
+        rows.sort();
+        rows
+    });
+    assert_eq!(alone, swarm);
+    assert_eq!(json_file(folder.join("report.json"))["failed"], 0);
+    let posted = hook.posted();
+    let of = |camera: &str, field: &str| -> Vec<_> {
+        posted.iter().filter(|it| it.body["source"] == camera).map(|it| it.body[field].as_u64().unwrap()).collect()
+    };
+    assert_eq!([of("door", "people"), of("yard", "people")], [[1; 5], [0; 5]]);
+    assert_eq!(of("door", "frames"), [10, 10, 10, 10, 5]);
 }

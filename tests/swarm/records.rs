@@ -93,3 +93,44 @@ fn a_source_that_stops_short_or_is_interrupted_fails_the_run() {
     master.signal("TERM");
     master.finish().exits(1).says("interrupted");
 }
+
+#[test]
+fn answers_find_their_records_in_any_order() {
+    // It answers each batch backwards.
+    let backwards = r#"send '{"ready":true}'
+while read -r record <&3; do
+    id=${record#*\"id\":} value=${record#*\"value\":}
+    size=$((size + 1)) answers="{\"id\":${id%%,*},\"values\":[[${value%%[,\}]*},$size]]} $answers"
+    case $record in *'"more":true'*) continue ;; esac
+    sleep 0.02
+    for answer in $answers; do send "$answer"; done
+    size=0 answers=
+done"#;
+    let folder = graph_through("command = 'sh u.sh'\nbatch = 5");
+    std::fs::write(folder.join("u.sh"), format!("{LIBRARY}{backwards}")).unwrap();
+    let run = swing(["run", "graph.toml", "--input", "-", "--slots", "1"]).dir(&folder).input(numbers(50));
+    let rows = run.run().success().json_lines();
+    let field = |place: usize| rows.iter().map(move |row| row["result"][place].as_u64().unwrap());
+    assert_eq!((Vec::from_iter(field(0)), field(1).max()), (Vec::from_iter(0..50), Some(5)));
+}
+
+#[test]
+fn swing_holds_a_folds_state_for_each_key_and_input_until_it_expires() {
+    let count = r#"count() {
+    case $record in *'"state":'*) n=${record#*\"state\":} n=${n%%,*} ;; *) n=0 ;; esac
+    answer=",\"state\":$((n + 1)),\"values\":[$((n + 1))]"
+}
+serve count"#;
+    let folder = graph_through("command = 'sh u.sh'\nfold = true\nkey = 'k'\nper-source = true\ntime = 't'\nexpire = '5s'");
+    let values = r#"{"k":"a","t":0} {"k":"b","t":1} {"k":"\u0061","t":4} {"t":5} {"k":"b","t":7} {"k":"a","t":8}"#;
+    let values = values.replace(' ', "\n");
+    for (name, text) in [("u.sh", &format!("{LIBRARY}{count}")), ("x", &values), ("y", &values)] {
+        std::fs::write(folder.join(name), text).unwrap();
+    }
+    let finished = swing(["run", "graph.toml", "-i", "x", "-i", "y"]).dir(&folder).run().exits(1);
+    let rows = finished.says("the value has no field `k`").json_lines();
+    for source in ["x", "y"] {
+        let counts: Vec<_> = rows.iter().filter(|row| row["source"] == source).map(|row| &row["result"]).collect();
+        assert_eq!(json!(counts), json!([1, 1, 2, null, 1, 3]));
+    }
+}

@@ -132,6 +132,95 @@ class Stream:
         return self._each("unit", function, lambda _, results: _many(results), **options)
 
     @overload
+    def fold(self, function: Function, *, start: Any, **options: Any) -> Stream: ...
+    @overload
+    def fold(self, *, start: Any, **options: Any) -> Callable[[Function], Stream]: ...
+    def fold(self, function: Function | None = None, *, start: Any, **options: Any) -> Any:
+        """The function takes a state, which is `start` at first, and a value. It returns the new state and a result.
+
+        Swing holds the state, which therefore outlives its device. A result of None passes nothing on.
+
+        - `key`: each key has a state of its own. With `per_source=True`, so has each input.
+        - `many`: the result is a list of values to pass on.
+        - `expire`: a key is forgotten when it has had no value for this long, by the input's time or else by `time`.
+        """
+
+        def add(
+            function: Function,
+            *,
+            name: str | None = None,
+            setup: Callable[[], Any] | None = None,
+            on: Sequence[str] | None = None,
+            key: Field = None,
+            per_source: bool = False,
+            many: bool = False,
+            expire: str | float | None = None,
+            time: Field = None,
+        ) -> Stream:
+            name, first = name or self._graph._name(function), pack(start)
+            labelled, keys = self._label(name, key, time, on)
+
+            def step(record: Record, made: list[Any]) -> Record:
+                value = record["value"] if labelled is self else record["value"]["value"]
+                answer = function(unpack(record.get("state", first)), value, *made)
+                if type(answer) is not tuple or len(answer) != 2:
+                    raise TypeError(f"`{name}` must return a pair: the new state, and a result or None")
+                return {"state": pack(answer[0]), "values": (_many if many else _one)(answer[1])}
+
+            def begin() -> Handler:
+                made = [setup()] if setup else []
+                return _singly(lambda record: step(record, made))
+
+            keys |= {"fold": True, "per-source": per_source or None, "expire": expire}
+            return self._graph._add("unit", name, keys, begin, function)
+
+        return add(function, **options) if function else lambda function: add(function, **options)
+
+    def window(
+        self,
+        *,
+        seconds: float | None = None,
+        count: int | None = None,
+        key: Field = None,
+        time: Field = None,
+        late: str | float | None = None,
+        name: str | None = None,
+        on: Sequence[str] | None = None,
+    ) -> Stream:
+        """Gathers each input's values into a `Window` for each key, by time or by count. The last come out at its end.
+
+        Time is the input's own, unless `time` gives it. With `late`, a window waits so long for values out of order.
+        """
+        if (seconds is None) == (count is None):
+            raise TypeError("a window takes either seconds or count")
+        name = name or self._graph._name("window")
+        labelled, keys = self._label(name, key, time, on)
+        keys |= {"window": f"{seconds:f}s" if count is None else {"count": count}, "late": late}
+        windows = self._graph._add("unit", name, keys)
+        if labelled is self:
+            return windows
+
+        def unlabel(window: Window) -> Window:
+            return {**window, "items": [item["value"] for item in window["items"]]}
+
+        return windows.map(unlabel, name=f"{name}-items", on=on, pure=True)
+
+    def _label(self, name: str, key: Field, time: Field, on: Sequence[str] | None) -> tuple[Stream, dict[str, Any]]:
+        """Swing finds keys and times in fields, so what functions make of a value is first put in fields beside it."""
+        if not callable(key) and not callable(time):
+            return self, {"from": self._names, "on": on, "key": key, "time": time}
+        fields = {label: field for label, field in [("key", key), ("time", time)] if callable(field)}
+
+        def label(value: Any) -> Record:
+            return {**{label: function(value) for label, function in fields.items()}, "value": value}
+
+        def place(label: str, field: Field) -> str | None:
+            return label if callable(field) else field and ("value" if field == "." else f"value.{field}")
+
+        labelled = self.map(label, name=f"{name}-key", on=on, pure=True)
+        return labelled, {"from": labelled._names, "on": on, "key": place("key", key), "time": place("time", time)}
+
+    @overload
     def stateful(self, kind: Function, **options: Any) -> Stream: ...
     @overload
     def stateful(self, **options: Any) -> Callable[[Function], Stream]: ...

@@ -23,8 +23,10 @@ def pack(value: Any) -> Any:
         return pack(value.item())
     if kind is float and not math.isfinite(value):
         return ["float", repr(value)]
-    if value is None or kind in (bool, int, float, str, bytes) or (numpy and kind is numpy.ndarray):
+    if value is None or kind in (bool, int, float, str, bytes):
         return value
+    if numpy and kind is numpy.ndarray:
+        return ["array", value]
     if kind in (list, tuple, set, frozenset):
         return [kind.__name__, [pack(item) for item in value]]
     if kind is deque:
@@ -47,6 +49,9 @@ def unpack(packed: Any) -> Any:
     name, first, *rest = packed
     if name == "class":
         return _build(_find(first, rest[0]), [unpack(item) for item in rest[1]])
+    if name == "array":
+        # It may be the start, which every key gets.
+        return first.copy()
     kind = _KINDS[name]
     if kind is float:
         return float(first)

@@ -126,12 +126,13 @@ impl GraphApp {
                 let installed = installed.with_context(|| format!("this device's program has no part `{part}`"))?;
                 (installed.wire)(params, site, merged)?
             }
-            (&Work::Program { protocol, role, pure, ref code }, _, input) => {
+            (&Work::Program { protocol, ref role, pure, ref code }, _, input) => {
                 let (finder, code) = (finder.context("it has no programs")?.clone(), code.clone());
                 let output = ProgramNode { finder, name: name.into(), code, protocol, is_typed }
                     .wire(role, site.graph, input)?;
                 if pure { output.map(Stream::pure) } else { output }
             }
+            (Work::Windows(extent, keying), _, Some(input)) => Some(keying.windows(&input, name, *extent)),
             (Work::Join, [(left_name, left), (right_name, right)], _) => {
                 let names = [left_name, right_name].map(|name| Value::from(*name));
                 Some(left.join(name, right, move |left, right| {

@@ -118,6 +118,7 @@ pub fn check(parts: &[Part], args: CheckArgs, say: Say) -> Result<()> {
         let what = match (&node.work, entry.program) {
             (Work::Part { part, .. }, _) => part.clone(),
             (Work::Join, _) => "join".into(),
+            (Work::Windows(..), _) => "windows".into(),
             (Work::Program { .. }, Some(program)) if program.is_python_app => "Python".into(),
             (Work::Program { .. }, Some(program)) => format!("runs `{}`", program.command),
             (Work::Program { .. }, None) => format!("runs where a device offers --unit {}=COMMAND", node.name),

@@ -4,6 +4,7 @@ mod app;
 mod edges;
 mod file;
 mod finder;
+mod keying;
 mod parse;
 mod part;
 mod program_node;

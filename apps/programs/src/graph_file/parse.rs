@@ -1,6 +1,6 @@
 //! From a graph file's text to its shape, or to the list of its mistakes.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
@@ -10,6 +10,7 @@ use toml::{Spanned, Table};
 use super::{
     Part,
     edges::{self, Declared},
+    keying::{Extent, Keying},
     program_unit::{Format, Protocol},
     shape::{PYTHON_APP, Role, Shape, Work},
     sources::{DEFAULT_SINK, DEFAULT_SOURCE},
@@ -21,6 +22,9 @@ use crate::{
     toml_file::{Names, TomlFile},
     values::{RATES, duration},
 };
+
+/// What fits in one request.
+const MAX_BATCH: u16 = 4096;
 
 type Section = BTreeMap<Spanned<String>, Keys>;
 
@@ -54,6 +58,13 @@ struct Keys {
     input: Option<Spanned<bool>>,
     pure: Option<Spanned<bool>>,
     on: Option<Spanned<Names>>,
+    batch: Option<Spanned<i64>>,
+    fold: Option<Spanned<bool>>,
+    window: Option<Spanned<toml::Value>>,
+    key: Option<Spanned<String>>,
+    time: Option<Spanned<String>>,
+    expire: Option<Spanned<toml::Value>>,
+    late: Option<Spanned<toml::Value>>,
 }
 
 /// What a file says of a node that other devices need not know.
@@ -81,10 +92,7 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
     if let Some(rate) = rate.as_ref().filter(|rate| !RATES.contains(rate.get_ref())) {
         mistakes.add(rate.span(), "`rate` is in tuples a second, and must be above 0");
     }
-    let span = span.and_then(|span| {
-        let text = span.get_ref().as_str().map_or_else(|| span.get_ref().to_string(), String::from);
-        duration(&text).map_err(|error| mistakes.add(span.span(), format!("`span`: {error}"))).ok()
-    });
+    let span = time_of("span", &span, &mut mistakes);
     for (section, header) in [(&source, "source"), (&sink, "sink")] {
         if section.is_empty() {
             mistakes.add(0..0, format!("the graph has no {header}: add a [{header}.NAME] table"));
@@ -110,6 +118,17 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
     Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest }, entries))
 }
 
+fn time_of(key: &str, value: &Option<Spanned<toml::Value>>, mistakes: &mut Mistakes) -> Option<Duration> {
+    let value = value.as_ref()?;
+    let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), String::from);
+    duration(&text).map_err(|error| mistakes.add(value.span(), format!("`{key}`: {error}"))).ok()
+}
+
+/// Where a flag is, if it is true.
+fn set(flag: &Option<Spanned<bool>>) -> Option<Range<usize>> {
+    flag.as_ref().filter(|flag| *flag.get_ref()).map(Spanned::span)
+}
+
 fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mistakes: &mut Mistakes) -> Declared {
     let (span, name) = (name.span(), name.into_inner());
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
@@ -123,7 +142,13 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
         (NodeKind::Sink, ..) => ("a sink", &["from", "use"]),
         (_, Some(_), _) => ("a join", &["join"]),
         (_, _, Some(_)) => ("a bundled unit", &["from", "use", "options", "on"]),
-        _ => ("a program", &["from", "command", "format", "many", "stateful", "per-source", "pure", "on"]),
+        _ if keys.window.is_some() => ("a window", &["from", "window", "key", "time", "late", "on"]),
+        _ if set(&keys.fold).is_some() => {
+            ("a fold", &["from", "command", "format", "fold", "key", "per-source", "time", "expire", "on"])
+        }
+        _ => {
+            ("a program", &["from", "command", "format", "many", "batch", "fold", "stateful", "per-source", "pure", "on"])
+        }
     };
     for (key, span) in keys.present().filter(|(key, _)| !allowed.contains(key)) {
         mistakes
@@ -137,6 +162,7 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
             }
             Work::Join
         }
+        (NodeKind::Unit, _, None) if let Some(size) = &keys.window => windows(size, &keys, mistakes),
         (_, _, None) if is_program || kind == NodeKind::Unit => program(kind, &name, &keys, &mut entry, mistakes),
         _ => part(kind, &keys, parts, &mut entry, mistakes),
     };
@@ -151,13 +177,13 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
 }
 
 fn program(kind: NodeKind, name: &str, keys: &Keys, entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
-    let set = |flag: &Option<Spanned<bool>>| flag.as_ref().filter(|flag| *flag.get_ref()).map(Spanned::span);
-    let format = keys
-        .format
-        .as_ref()
-        .map_or(if kind == NodeKind::Unit { Format::Json } else { Format::Records }, |format| *format.get_ref());
-    if let Some(format) = keys.format.as_ref().filter(|_| kind != NodeKind::Unit && format != Format::Records) {
-        mistakes.add(format.span(), "a program that is a source or a sink has the format `records`");
+    let is_fold = set(&keys.fold).is_some();
+    let needs_records = kind != NodeKind::Unit || is_fold || keys.batch.is_some();
+    let usual = if needs_records { Format::Records } else { Format::Json };
+    let format = keys.format.as_ref().map_or(usual, |format| *format.get_ref());
+    if let Some(format) = keys.format.as_ref().filter(|_| needs_records && format != Format::Records) {
+        let mistake = "a program that is a source or a sink, or has `fold` or `batch`, has the format `records`";
+        mistakes.add(format.span(), mistake);
     }
     let (many, stateful, pure) = (set(&keys.many), set(&keys.stateful).or(set(&keys.per_source)), set(&keys.pure));
     if let (Some(span), Format::Text) = (&many, format) {
@@ -166,16 +192,24 @@ fn program(kind: NodeKind, name: &str, keys: &Keys, entry: &mut Entry, mistakes:
     if let (Some(span), Format::Records) = (&many, format) {
         mistakes.add(span.clone(), "records always answer with a list: leave `many` out");
     }
-    if let (Some(on), Some(_)) = (&keys.on, set(&keys.per_source)) {
+    if let (Some(on), Some(_)) = (&keys.on, set(&keys.per_source).filter(|_| !is_fold)) {
         mistakes.add(on.span(), "a unit for each source runs on that source's device: leave `on` out");
     }
+    let batch = keys.batch.as_ref().and_then(|batch| {
+        let size = u16::try_from(*batch.get_ref()).ok().filter(|size| (1..=MAX_BATCH).contains(size));
+        if size.is_none() || stateful.is_some() {
+            mistakes.add(batch.span(), format!("`batch` is from 1 to {MAX_BATCH}, and only for a unit without state"));
+        }
+        size
+    });
     let role = match kind {
         NodeKind::Source if keys.input.as_ref().is_some_and(|input| !input.get_ref()) => Role::MasterSource,
         NodeKind::Source => Role::Source,
         NodeKind::Sink => Role::Sink,
+        _ if is_fold => Role::Fold(keying(keys, keys.expire.is_some(), mistakes)),
         _ if set(&keys.per_source).is_some() => Role::PerSource,
         _ if stateful.is_some() => Role::Stateful,
-        _ => Role::Stateless,
+        _ => Role::Stateless(batch),
     };
     if let (Some(span), Some(_)) = (&pure, &stateful) {
         mistakes.add(span.clone(), "a stateful unit cannot be pure: its state is a side effect");
@@ -185,6 +219,23 @@ fn program(kind: NodeKind, name: &str, keys: &Keys, entry: &mut Entry, mistakes:
     });
     let protocol = Protocol { format, many: many.is_some() };
     Work::Program { protocol, role, pure: pure.is_some(), code: None }
+}
+
+fn windows(size: &Spanned<toml::Value>, keys: &Keys, mistakes: &mut Mistakes) -> Work {
+    let extent = Extent::read(size.get_ref()).unwrap_or_else(|| {
+        mistakes.add(size.span(), "a window has a size above 0: a time such as \"10s\", or { count = 100 }");
+        Extent::Time(Duration::MAX)
+    });
+    Work::Windows(extent, keying(keys, matches!(extent, Extent::Time(_)), mistakes))
+}
+
+fn keying(keys: &Keys, uses_time: bool, mistakes: &mut Mistakes) -> Keying {
+    for (key, span) in keys.present().filter(|(key, _)| !uses_time && matches!(*key, "time" | "late")) {
+        mistakes.add(span, format!("`{key}` is for a window by time, or a fold with `expire`"));
+    }
+    let [key, time] = [&keys.key, &keys.time].map(|field| field.clone().map(Spanned::into_inner));
+    let (expire, late) = (time_of("expire", &keys.expire, mistakes), time_of("late", &keys.late, mistakes));
+    Keying { key, time, per_source: set(&keys.per_source).is_some(), expire, late }
 }
 
 fn part(kind: NodeKind, keys: &Keys, parts: &[Part], entry: &mut Entry, mistakes: &mut Mistakes) -> Work {
@@ -218,16 +269,27 @@ impl Keys {
         fn span<T>(key: &'static str, value: &Option<Spanned<T>>) -> Option<(&'static str, Range<usize>)> {
             Some((key, value.as_ref()?.span()))
         }
-        let Self { from, join, part, options, command, format, many, stateful, per_source, input, pure, on } = self;
-        let wiring =
-            [span("from", from), span("join", join), span("use", part), span("options", options), span("on", on)];
-        let flags = [
-            span("many", many),
-            span("stateful", stateful),
-            span("per-source", per_source),
-            span("input", input),
-            span("pure", pure),
+        let keys = [
+            span("from", &self.from),
+            span("join", &self.join),
+            span("use", &self.part),
+            span("options", &self.options),
+            span("on", &self.on),
+            span("command", &self.command),
+            span("format", &self.format),
+            span("many", &self.many),
+            span("stateful", &self.stateful),
+            span("per-source", &self.per_source),
+            span("input", &self.input),
+            span("pure", &self.pure),
+            span("batch", &self.batch),
+            span("fold", &self.fold),
+            span("window", &self.window),
+            span("key", &self.key),
+            span("time", &self.time),
+            span("expire", &self.expire),
+            span("late", &self.late),
         ];
-        wiring.into_iter().chain([span("command", command), span("format", format)]).chain(flags).flatten()
+        keys.into_iter().flatten()
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     code::Fingerprint,
     datum::Datum,
     program::{Instance, Memory, Program},
-    records::{RecordSink, RecordSource, RecordUnit},
+    records::{Manner, RecordSink, RecordSource, RecordUnit},
 };
 
 pub(super) struct ProgramNode {
@@ -29,9 +29,10 @@ pub(super) struct ProgramNode {
 type Data<'g> = Stream<'g, Datum>;
 
 impl ProgramNode {
-    pub fn wire<'g>(self, role: Role, graph: &'g Graph, input: Option<Data<'g>>) -> Result<Option<Data<'g>>> {
+    pub fn wire<'g>(self, role: &Role, graph: &'g Graph, input: Option<Data<'g>>) -> Result<Option<Data<'g>>> {
         let (name, offers, Self { protocol, is_typed, .. }) = (&self.name.clone(), self.finder.offers.clone(), &self);
         let (protocol, is_typed) = (*protocol, *is_typed);
+        let memory = if matches!(role, Role::Stateless(_)) { Memory::Stateless } else { Memory::Stateful };
         Ok(Some(match (role, input) {
             (Role::Source, None) => {
                 graph.source(name, move |input| RecordSource::open(&offers, self.find()?, Some(input), is_typed))
@@ -44,11 +45,17 @@ impl ProgramNode {
                 input.sink(name, move |output| RecordSink::open(&offers, self.find()?, output));
                 return Ok(None);
             }
+            (Role::Fold(keying), Some(input)) => keying
+                .apply(&input)
+                .fold_with(name, move |_| RecordUnit::start(&offers, self.find()?, is_typed, Manner::InTurn)),
             (_, Some(input)) if protocol.format == Format::Records => {
-                unit(&input, name, role, move |_| RecordUnit::start(&offers, self.find()?, is_typed))
+                let manner = match role {
+                    Role::Stateless(batch) => batch.map_or(Manner::Ahead, |size| Manner::Batches(size.max(1).into())),
+                    _ => Manner::InTurn,
+                };
+                unit(&input, name, role, move |_| RecordUnit::start(&offers, self.find()?, is_typed, manner))
             }
             (_, Some(input)) => unit(&input, name, role, move |setup| {
-                let memory = if role == Role::Stateless { Memory::Stateless } else { Memory::Stateful };
                 let instance = Instance::start(&offers, setup, self.find()?, protocol.format.framing(), memory)?;
                 Ok(ProgramUnit::new(instance, protocol, is_typed))
             }),
@@ -63,12 +70,13 @@ impl ProgramNode {
 fn unit<'g, U: Unit<In = Datum, Out = Datum>>(
     input: &Data<'g>,
     name: &str,
-    role: Role,
+    role: &Role,
     start: impl Fn(&Setup) -> Result<U> + Send + Sync + 'static,
 ) -> Data<'g> {
     match role {
         Role::Stateful => input.stateful(name, start),
         Role::PerSource => input.per_source(name, start),
+        Role::Stateless(Some(size)) => input.unit(name, start).batches_of(*size),
         _ => input.unit(name, start),
     }
 }

@@ -6,7 +6,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use swing_actors::graph::NodeKind;
 
-use super::program_unit::Protocol;
+use super::{
+    keying::{Extent, Keying},
+    program_unit::Protocol,
+};
 use crate::code::{Digest, Fingerprint};
 
 /// The digest of every app in Python, whose graph is compared as part of its script.
@@ -47,16 +50,19 @@ pub(super) enum Work {
         code: Option<Fingerprint>,
     },
     Join,
+    Windows(Extent, Keying),
 }
 
 /// What a program is in its graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Role {
     /// It is started for each `--input`.
     Source,
     /// It is started once, on the master.
     MasterSource,
-    Stateless,
+    /// With the most tuples that it takes at once, if it asks for batches.
+    Stateless(Option<u16>),
+    Fold(Keying),
     Stateful,
     PerSource,
     Sink,

@@ -8,5 +8,5 @@ mod record;
 
 pub(crate) use self::{
     link::Link,
-    nodes::{RecordSink, RecordSource, RecordUnit},
+    nodes::{Manner, RecordSink, RecordSource, RecordUnit},
 };

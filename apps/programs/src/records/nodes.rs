@@ -1,10 +1,10 @@
 //! A program that speaks records, as a source, a unit or a sink.
 
-use std::{ffi::OsStr, path::Path, sync::Arc};
+use std::{collections::VecDeque, ffi::OsStr, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use swing_actors::{
-    Emit, Fatal, Next, Origin, Output, Sink, Source, SourceInfo, Unit,
+    Emit, Fatal, Fold, Next, Origin, Output, Sink, Source, SourceInfo, Unit,
     graph::{Interrupter, is_address},
 };
 
@@ -69,14 +69,28 @@ impl Source for RecordSource {
 pub(crate) struct RecordUnit {
     link: Link,
     is_typed: bool,
+    manner: Manner,
+    /// The ids of the records that were sent ahead.
+    announced: VecDeque<Result<u64>>,
+}
+
+/// How a unit gets its records.
+#[derive(Clone, Copy)]
+pub(crate) enum Manner {
+    /// Each once the one before has been answered, so that an input's end keeps its place among them.
+    InTurn,
+    /// All that are at hand.
+    Ahead,
+    /// The same, in groups of up to so many that are marked as such.
+    Batches(usize),
 }
 
 impl RecordUnit {
-    pub fn start(offers: &Arc<Offers>, program: Program, is_typed: bool) -> Result<Self> {
+    pub fn start(offers: &Arc<Offers>, program: Program, is_typed: bool, manner: Manner) -> Result<Self> {
         // With no other device to turn to, waiting would not help.
         let started = Link::start(offers, program)
             .map_err(|error| if offers.is_alone() { Fatal(format!("{error:#}")).into() } else { error });
-        Ok(Self { link: started?.0, is_typed })
+        Ok(Self { link: started?.0, is_typed, manner, announced: VecDeque::new() })
     }
 
     fn pass_on(&self, answer: &Record, out: &mut Emit<Datum>) -> Result<()> {
@@ -88,8 +102,29 @@ impl Unit for RecordUnit {
     type In = Datum;
     type Out = Datum;
 
+    fn expect_from(&mut self, upcoming: &[&Datum], origins: &mut dyn Iterator<Item = Origin>) -> bool {
+        let batch = match self.manner {
+            Manner::InTurn => return false,
+            Manner::Ahead => 1,
+            Manner::Batches(size) => size,
+        };
+        let draft = |(value, origin)| Draft::about(origin).with_datum("value", value);
+        let drafts: Vec<_> = upcoming.iter().copied().zip(origins).map(draft).collect();
+        let (count, mut sent) = (drafts.iter().flatten().count(), 0);
+        let send = |draft: Result<Draft>| {
+            let draft = draft?;
+            sent += 1;
+            Ok(self.link.send(if sent < count && sent % batch > 0 { draft.with("more", true) } else { draft }))
+        };
+        self.announced = drafts.into_iter().map(send).collect();
+        true
+    }
+
     fn process(&mut self, value: &Datum, out: &mut Emit<Datum>) -> Result<()> {
-        let answer = self.link.ask(Draft::about(out.origin()).with_datum("value", value)?)?;
+        let answer = match self.announced.pop_front() {
+            Some(id) => self.link.answer(id?)?,
+            None => self.link.ask(Draft::about(out.origin()).with_datum("value", value)?)?,
+        };
         self.pass_on(&answer, out)
     }
 
@@ -100,6 +135,24 @@ impl Unit for RecordUnit {
 
     fn finish(&mut self) -> Result<()> {
         self.link.finish()
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        Some(self.link.interrupter())
+    }
+}
+
+impl Fold for RecordUnit {
+    type In = Datum;
+    type State = Datum;
+    type Out = Datum;
+
+    fn step(&mut self, state: Option<&Datum>, value: &Datum, out: &mut Emit<Datum>) -> Result<Datum> {
+        let question = Draft::about(out.origin());
+        let question = if let Some(state) = state { question.with_datum("state", state)? } else { question };
+        let answer = self.link.ask(question.with_datum("value", value)?)?;
+        self.pass_on(&answer, out)?;
+        answer.datum("state")
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
