@@ -14,6 +14,7 @@ mod ordering;
 pub mod report;
 pub mod routing;
 pub mod sim;
+pub mod state;
 pub mod tasking;
 pub mod text;
 pub mod topology;

@@ -77,6 +77,15 @@ pub enum Role {
     Sink(Placement),
 }
 
+/// How a stage's state is shared, if Swing holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Held {
+    /// By all inputs, as a fold's is.
+    Shared,
+    /// Each input has its own, as of windows.
+    BySource,
+}
+
 /// All that devices must agree on about a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
@@ -86,13 +95,14 @@ pub struct Node {
     /// For a join, how many of `inputs` make its left side.
     pub left_inputs: Option<usize>,
     pub pure: bool,
+    pub held: Option<Held>,
     /// The names of the devices that may host it; any, if empty.
     pub devices: Vec<String>,
 }
 
 impl Node {
     pub fn new(name: impl Into<String>, role: Role, inputs: Vec<NodeId>) -> Self {
-        Self { name: name.into(), role, inputs, left_inputs: None, pure: false, devices: Vec::new() }
+        Self { name: name.into(), role, inputs, left_inputs: None, pure: false, held: None, devices: Vec::new() }
     }
 
     pub fn kind(&self) -> NodeKind {
@@ -110,6 +120,21 @@ impl Node {
             Role::Stage(placement) | Role::Sink(placement) => Some(placement),
             Role::Source(_) | Role::Unit => None,
         }
+    }
+
+    /// Whether it is a fold or a window, whose state is checkpointed.
+    pub fn is_held(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Whether it has state that only its input can bring back.
+    pub fn has_hidden_state(&self) -> bool {
+        self.kind() == NodeKind::Stage && self.left_inputs.is_none() && !self.is_held()
+    }
+
+    /// Whether it is a join of different sources.
+    pub fn zips(&self) -> bool {
+        self.placement() == Some(Placement::Master)
     }
 
     /// Whether it runs on devices that offer slots, rather than where an input or output is.
@@ -155,6 +180,8 @@ pub struct Topology {
     edges: Vec<Vec<Edge>>,
     /// By node and then by source: how many paths lead in, and how many of them from the left.
     paths: Vec<Vec<(u16, u16)>>,
+    /// By node and then by any other: whether that one's output reaches it.
+    ancestors: Vec<Vec<bool>>,
 }
 
 impl Topology {
@@ -198,7 +225,12 @@ impl Topology {
                 *placement = Placement::Master;
             }
         }
-        Ok(Self { nodes, settings, edges, paths })
+        let mut ancestors: Vec<Vec<bool>> = Vec::with_capacity(count);
+        for (index, node) in nodes.iter().enumerate() {
+            let reaches = |other| other == index || node.inputs.iter().any(|input| ancestors[input.index()][other]);
+            ancestors.push((0..count).map(reaches).collect());
+        }
+        Ok(Self { nodes, settings, edges, paths, ancestors })
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
@@ -242,14 +274,39 @@ impl Topology {
         depths[id.index()]
     }
 
-    /// The tuple from which to read, so that stateful units are as they were at tuple `wanted`.
-    pub fn restart_point(&self, wanted: u64) -> u64 {
-        let has_state = self.of_kind(NodeKind::Stage).any(|(_, node)| node.left_inputs.is_none());
-        match self.settings.state_resets_every {
-            _ if !has_state => wanted,
-            Some(interval) => wanted - wanted % interval,
-            None => 0,
-        }
+    /// Whether `from` is `to`, or its output reaches that.
+    pub fn leads_to(&self, from: NodeId, to: NodeId) -> bool {
+        self.ancestors[to.index()][from.index()]
+    }
+
+    /// The tuple from which to read, so that a stage is as it was at tuple `wanted`.
+    pub(crate) fn restart_point(&self, stage: &Node, wanted: u64) -> u64 {
+        self.settings.state_resets_every.filter(|_| !stage.is_held()).map_or(0, |interval| wanted - wanted % interval)
+    }
+
+    /// A unit with side effects between a source and a node.
+    pub(crate) fn impure_before(&self, source: NodeId, node: NodeId) -> Option<&Node> {
+        self.between(source, node).find(|it| it.role == Role::Unit && !it.pure)
+    }
+
+    /// Whether a source's tuples can be brought to a stage again with no other effect.
+    pub fn can_replay(&self, source: NodeId, stage: NodeId) -> bool {
+        let is_repeatable = |node: &Node| node.pure || node.placement() == Some(Placement::WithSource);
+        self.node(stage).has_hidden_state() && self.between(source, stage).all(is_repeatable)
+    }
+
+    /// Whether a run can go on from the checkpoints that a sink has caught up with. It cannot if a fold leads elsewhere,
+    /// or if something after a fold needs results from before its checkpoint.
+    pub(crate) fn resumes_from_checkpoints(&self, sink: NodeId) -> bool {
+        self.iter().filter(|(_, node)| node.is_held()).all(|(fold, _)| {
+            let mut later = self.iter().filter(|(id, _)| self.leads_to(fold, *id));
+            self.leads_to(fold, sink) && later.all(|(_, node)| !node.has_hidden_state() && !node.zips())
+        })
+    }
+
+    fn between(&self, source: NodeId, end: NodeId) -> impl Iterator<Item = &Node> {
+        let is_between = move |id| id != source && id != end && self.leads_to(source, id) && self.leads_to(id, end);
+        self.iter().filter(move |(id, _)| is_between(*id)).map(|(_, node)| node)
     }
 
     /// The names of the sources that take an `--input`.
@@ -295,7 +352,7 @@ impl Topology {
     pub fn needs_master(&self) -> bool {
         self.nodes.iter().any(|node| match node.role {
             Role::Source(opened) => opened != Opened::ForEachInput,
-            _ => node.placement() == Some(Placement::Master),
+            _ => node.zips() || node.is_held(),
         })
     }
 

@@ -72,6 +72,10 @@ pub(crate) struct Window<T> {
     floor: u64,
     kept: SeriesMap<Kept<T>>,
     closed: bool,
+    /// The floor keeps behind this while a stage rebuilds its state.
+    hold: Option<u64>,
+    /// How much longer than their span live tuples are kept.
+    grace: Duration,
     /// What became of the tuples below the floor.
     counts: Counts,
     /// Each with the number up to which it has confirmed, and its counts there.
@@ -97,6 +101,8 @@ impl<T: Series> Window<T> {
             floor: first,
             kept: SeriesMap::default(),
             closed: false,
+            hold: None,
+            grace: Duration::ZERO,
             counts: Counts::default(),
             sinks: Vec::new(),
             latency: None,
@@ -116,6 +122,15 @@ impl<T: Series> Window<T> {
 
     pub fn set_sharers(&mut self, sharers: usize) {
         self.sharers = sharers.max(1);
+    }
+
+    pub fn set_grace(&mut self, grace: Duration) {
+        self.grace = grace;
+    }
+
+    pub fn hold(&mut self, now: Instant, hold: Option<u64>) {
+        self.hold = hold;
+        self.settle(now);
     }
 
     /// Names the sinks that must confirm. A new one starts at the floor.
@@ -239,12 +254,17 @@ impl<T: Series> Window<T> {
     pub fn expiry(&self) -> Option<Instant> {
         // Until a latency is known, a slow unit could not be told from a lost tuple.
         let span_is_known = self.latency.is_some() || self.pace != Pace::Live { span: None };
-        (self.can_expire() && span_is_known).then(|| self.kept.front()?.born.checked_add(self.span()?)).flatten()
+        (self.can_expire() && span_is_known).then(|| self.kept.front()?.born.checked_add(self.span()? + self.grace)).flatten()
     }
 
     fn settle(&mut self, now: Instant) {
         let slowest = self.sinks.iter().min_by_key(|(_, confirmed, counts)| (*confirmed, Reverse(counts.failed)));
-        let Some(&(_, floor, counts)) = slowest.filter(|slowest| slowest.1 > self.floor) else { return };
+        let Some(&(_, confirmed, mut counts)) = slowest else { return };
+        let floor = confirmed.min(self.hold.unwrap_or(confirmed));
+        if floor <= self.floor {
+            return;
+        }
+        counts.delivered = counts.delivered.saturating_sub(confirmed - floor);
         let elapsed = now.saturating_duration_since(self.moved_at);
         let fade = |over: Duration| (-elapsed.div_duration_f64(over)).exp();
         self.pause = self.pause.mul_f64(fade(PAUSE_FADE)).max(now.saturating_duration_since(self.still_since));

@@ -4,13 +4,14 @@ mod absence;
 mod obstacle;
 mod plan;
 mod roster;
+mod seats;
 mod status;
 mod view;
 
 pub(crate) use absence::{Absence, TICK};
 pub(crate) use plan::MAX_SEQ;
-pub use plan::{Contact, Member, Phase, Plan, Presence, Seat};
+pub use plan::{Contact, Crash, Member, Phase, Plan, Presence, Replay, Seat};
 pub(crate) use roster::Roster;
 pub use roster::Rules;
-pub use status::{Condition, Failure, FailureKind, Gap, Hosting, Status, StreamInfo, StreamState};
+pub use status::{Condition, Failure, FailureKind, Gap, Hosting, Status, StreamInfo, StreamState, Upset};
 pub use view::{Link, Links, Reach, View};

@@ -15,6 +15,9 @@ use crate::{
 /// No stream gets this far, so arithmetic on tuples' numbers cannot overflow.
 pub(crate) const MAX_SEQ: u64 = 1 << 62;
 
+/// How often a tuple may crash a stateful unit.
+const TRIES: u32 = 3;
+
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,6 +75,44 @@ pub struct Seat {
     /// How many of those times state was lost, and why it last was.
     pub losses: u32,
     pub loss: String,
+    /// Its state is gone, though no stream has needed it since.
+    pub is_void: bool,
+    /// Whether its state could be rebuilt if it were lost now.
+    pub can_replay: bool,
+    pub replay: Option<Replay>,
+    pub crashes: Vec<Crash>,
+}
+
+impl Seat {
+    pub(super) fn vacant(node: NodeId) -> Self {
+        let (device, generation, losses, loss, is_void, can_replay, replay, crashes) = Default::default();
+        Self { node, device, generation, losses, loss, is_void, can_replay, replay, crashes }
+    }
+
+    /// The tuples that have crashed the unit so often that they fail, and are kept from it.
+    pub(crate) fn poisoned(&self) -> impl Iterator<Item = &Crash> {
+        self.crashes.iter().filter(|crash| crash.count >= TRIES)
+    }
+
+    pub(crate) fn is_last_try(&self, seq: u64) -> bool {
+        self.crashes.iter().any(|crash| crash.seq == seq && crash.count == TRIES - 1)
+    }
+}
+
+/// A second reading `of` a stream, from which a seat's instance rebuilds its state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replay {
+    pub of: StreamId,
+    pub stream: StreamInfo,
+}
+
+/// How often a stateful unit has crashed on one tuple.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Crash {
+    pub stream: StreamId,
+    pub seq: u64,
+    pub count: u32,
+    pub error: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,7 +146,7 @@ impl Plan {
     /// Whether all its nodes and numbers make sense, as those of another device's plan might not.
     pub(crate) fn fits(&self, topology: &Topology) -> bool {
         let is_seated = |seat: &Seat| topology.role(seat.node) == Some(Role::Stage(Placement::Assigned));
-        self.streams.iter().all(|stream| fits(stream, topology)) && self.seats.iter().all(is_seated)
+        self.streams_and_replays().all(|stream| fits(stream, topology)) && self.seats.iter().all(is_seated)
     }
 
     pub fn member(&self, id: DeviceId) -> Option<&Member> {
@@ -121,7 +162,12 @@ impl Plan {
     }
 
     pub fn stream(&self, id: StreamId) -> Option<&StreamInfo> {
-        self.streams.iter().find(|stream| stream.id == id)
+        self.streams_and_replays().find(|stream| stream.id == id)
+    }
+
+    /// All that tuples may belong to. Sinks and accounts know nothing of replays.
+    pub(crate) fn streams_and_replays(&self) -> impl Iterator<Item = &StreamInfo> {
+        self.streams.iter().chain(self.seats.iter().filter_map(|seat| Some(&seat.replay.as_ref()?.stream)))
     }
 
     pub fn streams_of(&self, device: DeviceId) -> impl Iterator<Item = &StreamInfo> {
@@ -155,7 +201,7 @@ impl Plan {
         member.status.watching
             || self.streams_of(member.id).any(|stream| topology.travels_from(stream.source))
             || self.seats.iter().any(|seat| seat.device == Some(member.id))
-            || member.id == self.master && topology.nodes.iter().any(|node| node.placement() == Some(Placement::Master))
+            || member.id == self.master && topology.nodes.iter().any(|node| node.zips() || node.is_held())
     }
 
     /// Whether tuples or confirmations pass between two members. Others need no connection, which keeps a large
@@ -172,5 +218,7 @@ impl Plan {
 
 /// Whether a stream that another device describes can be one of this graph's.
 pub(super) fn fits(stream: &StreamInfo, topology: &Topology) -> bool {
-    matches!(topology.role(stream.source), Some(Role::Source(_))) && stream.first.max(stream.write_from) < MAX_SEQ
+    matches!(topology.role(stream.source), Some(Role::Source(_)))
+        && stream.rebuilds.is_none_or(|node| topology.role(node).is_some())
+        && stream.first.max(stream.write_from) < MAX_SEQ
 }

@@ -1,15 +1,16 @@
 //! The master's plan, and how it changes: it takes members' statuses and decides names, seats, phases and gaps.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     obstacle::obstacle,
-    plan::{Contact, MAX_SEQ, Member, Phase, Plan, Presence, Seat, fits},
+    plan::{Contact, Member, Phase, Plan, Presence, Seat, fits},
     status::{Gap, Status, StreamInfo, StreamState},
 };
 use crate::{
-    ids::{DeviceId, NodeId, StreamId},
+    ids::{DeviceId, StreamId},
     routing::Policy,
+    state::Resume,
     text::{clipped, printable},
     topology::{NodeKind, Placement, Role, Topology},
 };
@@ -23,26 +24,27 @@ const MAX_ENDED_STREAMS: usize = 200;
 pub struct Rules {
     pub policy: Policy,
     pub min_workers: u32,
-    /// By source name, the first tuple that is still wanted.
-    pub resume: HashMap<String, u64>,
 }
 
 pub(crate) struct Roster {
-    topology: Arc<Topology>,
+    pub(super) topology: Arc<Topology>,
     rules: Rules,
-    plan: Plan,
+    resume: Option<Arc<Resume>>,
+    pub(super) plan: Plan,
     /// Whether any input has come to an end from which it will not return.
     any_ended: bool,
     /// The streams that have been struck by a gap, with its cause, for the master to place.
-    struck: Vec<(StreamId, String)>,
+    pub(super) struck: Vec<(StreamId, String)>,
+    /// Why an input cannot be resumed, which ends the run.
+    pub refusal: Option<String>,
 }
 
 impl Roster {
-    pub fn new(master: DeviceId, topology: Arc<Topology>, rules: Rules) -> Self {
+    pub fn new(master: DeviceId, topology: Arc<Topology>, rules: Rules, resume: Option<Arc<Resume>>) -> Self {
         let seated = topology.iter().filter(|(_, node)| node.role == Role::Stage(Placement::Assigned));
-        let vacant = |(node, _)| Seat { node, device: None, generation: 0, losses: 0, loss: String::new() };
+        let vacant = |(node, _)| Seat::vacant(node);
         let plan = Plan { policy: rules.policy, seats: seated.map(vacant).collect(), ..Plan::empty(master) };
-        Self { topology, rules, plan, any_ended: false, struck: Vec::new() }
+        Self { topology, rules, resume, plan, any_ended: false, struck: Vec::new(), refusal: None }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -59,9 +61,12 @@ impl Roster {
             Some(old) => old.status.name.clone(),
             None => unique(clipped(&status.name, MAX_NAME_CHARS), None, is_taken),
         };
+        let mut identities = std::mem::take(&mut status.identities);
         for stream in std::mem::take(&mut status.streams) {
-            self.admit_stream(StreamInfo { device: id, ..stream }, &status.name);
+            let identity = identities.remove(&stream.id);
+            self.admit_stream(StreamInfo { device: id, identity, rebuilds: None, ..stream }, &status.name);
         }
+        std::mem::take(&mut status.upsets).into_iter().for_each(|upset| self.take_upset(id, upset));
         std::mem::take(&mut status.gaps).into_iter().for_each(|gap| self.add_gap(gap));
         let member = Member { id, contact, status, presence, rested };
         match position {
@@ -137,25 +142,6 @@ impl Roster {
         old.seats.into_iter().for_each(|seat| self.inherit_seat(seat, is_first, &restarted));
     }
 
-    fn inherit_seat(&mut self, theirs: Seat, is_first: bool, restarted: &[DeviceId]) {
-        let Some(index) = self.plan.seats.iter().position(|seat| seat.node == theirs.node) else { return };
-        let ours = &mut self.plan.seats[index];
-        let is_whole = if is_first {
-            *ours = theirs.clone();
-            theirs.device.is_none_or(|device| self.plan.member(device).is_some() && !restarted.contains(&device))
-        } else if ours.losses > theirs.losses && ours.generation > theirs.generation {
-            return;
-        } else {
-            // Otherwise two instances have each had some of the tuples.
-            let is_same = (ours.device, ours.generation) == (theirs.device, theirs.generation);
-            (ours.generation, ours.losses) = (ours.generation.max(theirs.generation), ours.losses.max(theirs.losses));
-            is_same
-        };
-        if !is_whole {
-            self.vacate(index, "the master was replaced");
-        }
-    }
-
     /// Returns whether that changes the plan.
     pub fn set_presence(&mut self, presence_of: impl Fn(DeviceId) -> Presence) -> bool {
         let change =
@@ -197,7 +183,8 @@ impl Roster {
         let mut own = self.plan.streams_of(member.id);
         let input = own.find(|it| counts(it) || self.plan.is_being_gathered(&self.topology, it));
         let input = input.map(|it| format!("the input {}", it.name));
-        let seats = self.plan.seats.iter().filter(|seat| seat.device == Some(member.id));
+        let is_hidden = |seat: &&Seat| !self.topology.node(seat.node).is_held();
+        let seats = self.plan.seats.iter().filter(is_hidden).filter(|seat| seat.device == Some(member.id));
         let mut fed = seats.filter(|seat| !owed_only || streams().any(|it| self.feeds(it, seat.node)));
         let state = fed.next().map(|seat| format!("the state of `{}`", self.topology.node(seat.node).name));
         let watches = member.status.watching && (!owed_only || streams().any(|it| self.topology.is_watched(it.source)));
@@ -244,7 +231,7 @@ impl Roster {
 
     /// Fills the seats, and starts the run once nothing is lacking. Call it after any changes.
     pub fn settle(&mut self) {
-        (0..self.plan.seats.len()).for_each(|seat| self.fill(seat));
+        (0..self.plan.seats.len()).for_each(|seat| self.settle_seat(seat));
         let master_is_ready = self.plan.member(self.plan.master).is_some_and(|master| {
             // Its units may still be loading while others work, but results need its sinks.
             !self.topology.iter().any(|(id, node)| node.kind() != NodeKind::Unit && master.status.prepares(id))
@@ -252,10 +239,6 @@ impl Roster {
         if self.plan.phase == Phase::Waiting && master_is_ready && self.obstacle().is_none() {
             self.plan.phase = Phase::Running;
         }
-    }
-
-    fn feeds(&self, stream: &StreamInfo, node: NodeId) -> bool {
-        self.topology.paths(stream.source, node) > 0
     }
 
     fn admit_stream(&mut self, mut stream: StreamInfo, owner: &String) {
@@ -273,52 +256,16 @@ impl Roster {
         let holds_its_name = |other: &&StreamInfo| !other.live || other.is_flowing();
         let others = || self.plan.streams.iter().filter(holds_its_name);
         let elsewhere = others().any(|other| other.name == stream.name && other.device != stream.device);
-        let name = stream.name.chars().take(MAX_NAME_CHARS).collect();
-        stream.name = unique(name, elsewhere.then_some(owner), |name| others().any(|other| other.name == name));
-        let resumed = self.rules.resume.get(&stream.name).filter(|_| !stream.live);
-        stream.write_from = resumed.map_or(0, |from| (MAX_SEQ - 1).min(*from));
-        stream.first = self.topology.restart_point(stream.write_from);
-        self.plan.streams.push(stream);
-    }
-
-    /// Once tuples flow, a stateful unit stays where it is, since a move loses its state.
-    fn fill(&mut self, index: usize) {
-        let Seat { node, device: seated, .. } = self.plan.seats[index];
-        let stays = seated.filter(|_| self.plan.phase != Phase::Waiting);
-        let has_source = |member: &Member| self.plan.streams_of(member.id).any(|it| self.feeds(it, node));
-        let is_owed = self.plan.streams.iter().any(|stream| stream.is_owed() && self.feeds(stream, node));
-        let is_live = !is_owed && self.plan.streams.iter().any(|it| it.is_flowing() && self.feeds(it, node));
-        let rank = |member: &&Member| {
-            // Live input waits for nobody, if another device can serve it.
-            let is_passed_over = member.presence == Presence::Away && (is_live || Some(member.id) != stays);
-            let is_master = member.id == self.plan.master;
-            (is_passed_over, Some(member.id) != stays, !member.is_accepting(), !has_source(member), !is_master)
-        };
-        let chosen = self.plan.hosts_of(node).min_by_key(rank).map(|member| member.id);
-        if chosen == seated {
-            return;
-        }
-        // A host that could not build the unit had no state, or has failed a tuple in losing it.
-        if let Some(host) = stays.and_then(|it| self.plan.member(it)).filter(|host| host.status.hosts(node)) {
-            self.vacate(index, &format!("{} fell silent", host.status.name));
-        }
-        let seat = &mut self.plan.seats[index];
-        (seat.device, seat.generation) = (chosen, seat.generation.saturating_add(1));
-    }
-
-    fn vacate(&mut self, index: usize, because: &str) {
-        let node = self.plan.seats[index].node;
-        let loss = format!("the state of `{}` was lost, as {because}", self.topology.node(node).name);
-        let fed: Vec<_> = self.plan.streams.iter().filter(|stream| self.feeds(stream, node)).collect();
-        let is_lost = self.plan.phase != Phase::Waiting && !fed.is_empty() && !self.is_complete();
-        let flowing = fed.iter().filter(|stream| stream.is_flowing());
-        // With none flowing, it is later streams whose results would be wrong.
-        let struck: Vec<_> = flowing.chain(fed.last()).map(|stream| (stream.id, loss.clone())).collect();
-        let seat = &mut self.plan.seats[index];
-        (seat.device, seat.generation) = (None, seat.generation.saturating_add(1));
-        if is_lost {
-            (seat.losses, seat.loss) = (seat.losses.saturating_add(1), loss);
-            self.struck.extend(struck);
+        let name: String = stream.name.chars().take(MAX_NAME_CHARS).collect();
+        // Devices may come in another order than they did before the run was resumed.
+        let was_elsewhere = self.resume.as_ref().is_some_and(|it| it.marks.contains_key(&format!("{name}@{owner}")));
+        let is_taken = |wanted: &str| was_elsewhere && wanted == name || others().any(|other| other.name == wanted);
+        stream.name = unique(name.clone(), (elsewhere || was_elsewhere).then_some(owner), is_taken);
+        (stream.first, stream.write_from) = (0, 0);
+        let resume = self.resume.as_ref().filter(|_| stream.is_recorded());
+        match resume.map_or(Ok(()), |resume| resume.admit(&mut stream, &self.topology)) {
+            Ok(()) => self.plan.streams.push(stream),
+            Err(refusal) => self.refusal = Some(refusal),
         }
     }
 }

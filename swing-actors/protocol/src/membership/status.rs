@@ -1,11 +1,12 @@
 //! What a member tells its master. It is always sent whole, so a note that is lost with its link is made good by the next.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::{DeviceId, Incarnation, NodeId, StreamId},
+    state::Identity,
     topology::{NodeKind, Topology},
     tuple::Counts,
 };
@@ -30,7 +31,11 @@ pub struct Status {
     pub hosting: Vec<Hosting>,
     /// Its own inputs. The plan holds these and the gaps apart from its members.
     pub streams: Vec<StreamInfo>,
+    /// Theirs, if the master keeps a record.
+    pub identities: BTreeMap<StreamId, Arc<Identity>>,
     pub gaps: Vec<Gap>,
+    /// The latest of each stateful unit, with its seat's generation.
+    pub upsets: Vec<(NodeId, u32, Upset)>,
     /// The first error that ended one of its sources early.
     pub source_error: Option<String>,
     /// What makes the whole run fail.
@@ -53,6 +58,15 @@ impl Status {
     pub fn is_opening_inputs(&self, topology: &Topology) -> bool {
         topology.of_kind(NodeKind::Source).any(|(source, _)| self.prepares(source))
     }
+}
+
+/// What has become of a stateful unit whose state can be rebuilt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Upset {
+    /// At the tuple with this number, and with this error.
+    Crashed(u64, String),
+    Rebuilt,
+    Lost(String),
 }
 
 /// What routing needs to know of a device's power.
@@ -93,15 +107,48 @@ pub struct StreamInfo {
     pub source: NodeId,
     pub name: String,
     pub live: bool,
+    /// It is live only because `--rate` plays it so.
+    pub is_paced: bool,
+    /// Whether opening its input again gives the same tuples.
+    pub can_reread: bool,
     pub expected: Option<u64>,
     pub state: StreamState,
     /// The first tuple to be read. The master sets it and the next, for `--resume`.
     pub first: u64,
     /// The first tuple to be written; those before it only rebuild state.
     pub write_from: u64,
+    /// An earlier run has written the results of its end, so it must have no more tuples.
+    pub is_sealed: bool,
+    /// For a replay, the stage that it leads to.
+    pub rebuilds: Option<NodeId>,
+    /// It may be large, so it stays on the master.
+    #[serde(skip)]
+    pub identity: Option<Arc<Identity>>,
 }
 
 impl StreamInfo {
+    /// Recorded input that has yet to be opened.
+    pub fn new(id: StreamId, device: DeviceId, source: NodeId, name: String) -> Self {
+        let (live, is_paced, can_reread, expected, first, write_from, is_sealed, rebuilds, identity) = Default::default();
+        let state = StreamState::Flowing;
+        Self { id, device, source, name, live, is_paced, can_reread, expected, state, first, write_from, is_sealed, rebuilds, identity }
+    }
+
+    /// Whether a later run can go on where this one stops.
+    pub fn is_recorded(&self) -> bool {
+        !self.live || self.is_paced
+    }
+
+    /// Whether its time passes while no tuple comes, as that of a file does not.
+    pub fn keeps_time(&self) -> bool {
+        self.live && !(self.is_paced && self.can_reread)
+    }
+
+    /// Whether its tuples pass through a node.
+    pub(crate) fn reaches(&self, node: NodeId, topology: &Topology) -> bool {
+        topology.paths(self.source, node) > 0 && self.rebuilds.is_none_or(|stage| topology.leads_to(node, stage))
+    }
+
     pub fn is_flowing(&self) -> bool {
         self.state == StreamState::Flowing
     }

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
 };
 
 use super::observation::{Detail, MemberReport, StreamAccount};
@@ -16,9 +16,6 @@ use crate::{
 /// The sinks of one stream that are remembered after their device has left.
 const MAX_DEPARTED_SINKS: usize = 8;
 
-/// The inputs whose end is remembered, besides those that were resumed.
-const MAX_NAMES: usize = 10_000;
-
 #[derive(Default)]
 pub(crate) struct Accounts {
     streams: BTreeMap<StreamId, Account>,
@@ -31,7 +28,6 @@ pub(crate) struct Totals {
     pub emitted: u64,
     pub counts: Counts,
     pub first_failure: Option<Gap>,
-    pub reached: HashMap<String, u64>,
 }
 
 struct Account {
@@ -159,9 +155,6 @@ impl Account {
         };
         totals.emitted = totals.emitted.saturating_add(emitted);
         totals.counts += counts;
-        if write_from > 0 || read > 0 && totals.reached.len() < MAX_NAMES {
-            totals.reached.insert(name.clone(), read);
-        }
         let failures = self.sinks.iter().filter_map(|entry| entry.account.first_failure.clone());
         let first = failures.min().map(|(seq, error)| Gap { source: name.clone(), seq, error });
         totals.first_failure = totals.first_failure.take().or(first);

@@ -196,6 +196,8 @@ pub enum ActorKind {
     Router,
     /// Takes tuples to the fixed instances of its node.
     Courier,
+    /// Holds a fold's checkpoint on the master, and passes its results on.
+    Keeper,
     /// A stateless unit's instance.
     Unit,
     /// A stateful unit's instance, or a join's.

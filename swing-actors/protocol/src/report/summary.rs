@@ -1,7 +1,5 @@
 //! The summary of a finished run.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::observation::Latency;
@@ -20,8 +18,8 @@ pub struct Outcome {
     pub interrupted: bool,
     /// The first tuple that failed, and why.
     pub first_failure: Option<Gap>,
-    /// By the name of each input that was read, the number after that of its last tuple.
-    pub reached: HashMap<String, u64>,
+    /// A failure that the output had before the run was resumed.
+    pub earlier_failure: Option<String>,
 }
 
 impl Outcome {
@@ -43,7 +41,7 @@ impl Outcome {
             (Some(error), Some(Gap { source, seq, .. })) => {
                 Some(format!("{error} ({source} is incomplete from seq {seq})"))
             }
-            (error, _) => error.clone().or(missing).or(failures),
+            (error, _) => error.clone().or(missing).or(failures).or(self.earlier_failure.clone()),
         }
     }
 }

@@ -24,12 +24,18 @@ impl<T: Series> Router<T> {
         if let Some((tuple, cause)) = self.failed.pop_front() {
             return Some(Action::Failed(tuple, cause));
         }
+        let seconds = self.seconds(now);
+        while let Some(rested) = self.resting.first_entry().filter(|it| it.key().0 as f64 <= seconds * 1e6) {
+            let tuple = rested.remove();
+            self.advance(now);
+            self.take_back(tuple, true);
+        }
         self.backlog.tidy();
         let expiry = self.backlog.front().and_then(|held| held.ticket.drop_after);
         if expiry.is_some_and(|expiry| expiry <= now) {
             return self.backlog.take().map(|held| Action::Dropped(held.series));
         }
-        self.edge.now = self.seconds(now);
+        self.edge.now = seconds;
         if self.saturated && self.edge.now < self.wake {
             return None;
         }

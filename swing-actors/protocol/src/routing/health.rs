@@ -9,6 +9,10 @@ use crate::ids::DeviceId;
 
 /// A tuple is given up after this many failures that count against it.
 const FAILURES: usize = 3;
+/// Its second try waits this long, and its third comes this long after its first.
+const FIRST_WAIT: Seconds = 1.0;
+const ALL_WAITS: Seconds = 3.0;
+const CALM: Seconds = 60.0;
 /// A tuple is given up after running past this many learned time limits.
 const OVERRUNS: i32 = 3;
 /// While no instance has completed anything, a tuple tries at most this many of them.
@@ -77,6 +81,45 @@ pub(super) struct History {
     /// How often it ran past a learned time limit.
     pub timeouts: i32,
     pub cause: String,
+    /// How far its waits were shortened, when it last began one.
+    haste: Option<i32>,
+}
+
+/// Spreads a failing tuple's tries over seconds, in which whatever made it fail may pass.
+///
+/// Its results hold up those behind it, so the waits halve each time that they turn out to be in vain. They are whole
+/// again once one has helped, or after a calm.
+#[derive(Default)]
+pub(super) struct Waits {
+    haste: i32,
+    given_up_at: Seconds,
+}
+
+impl Waits {
+    /// How long a tuple that has just failed waits for its next try.
+    pub fn next(&mut self, now: Seconds, history: &mut History, instances: &[Instance]) -> Seconds {
+        if now > self.given_up_at + CALM {
+            self.haste = 0;
+        }
+        // The fault may be that of one device.
+        let is_untried = |it: &Instance| it.is_usable() && history.tries_on(it.id) == 0;
+        let wait = match history.failures {
+            0 | 1 if instances.iter().any(is_untried) => return 0.0,
+            0 | 1 => FIRST_WAIT,
+            2 => ALL_WAITS - if history.haste.is_some() { FIRST_WAIT } else { 0.0 },
+            _ => return 0.0,
+        };
+        history.haste = Some(self.haste);
+        wait * 0.5f64.powi(self.haste)
+    }
+
+    pub fn conclude(&mut self, now: Seconds, history: &History, has_helped: bool) {
+        match history.haste {
+            Some(_) if has_helped => self.haste = 0,
+            Some(haste) => (self.haste, self.given_up_at) = (self.haste.max((haste + 1).min(32)), now),
+            None => {}
+        }
+    }
 }
 
 impl History {

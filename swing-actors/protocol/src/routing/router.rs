@@ -1,18 +1,19 @@
 //! The router's state, and the inputs that are not ACKs.
 
-use std::collections::VecDeque;
-use std::time::Instant;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashMap;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Handle};
 use super::estimate::{Scatter, blend};
+use super::health::Waits;
 use super::instance::{Flight, Instance};
 use super::policy::{Edge, Notes, Strategy};
 use super::{Downstream, DownstreamStats, NEVER, Policy, RequestId, RouterConfig, Seconds, Ticket, duration};
-use crate::ids::{DeviceId, StreamId};
+use crate::ids::{DeviceId, Key, StreamId};
 use crate::tuple::Series;
 
 /// Each report keeps this much of the longest service time, which so halves in about a minute.
@@ -31,6 +32,9 @@ pub struct Router<T> {
     pub(super) requests: FxHashMap<RequestId, DeviceId>,
     pub(super) next_request: u64,
     pub(super) failed: VecDeque<(T, String)>,
+    pub(super) waits: Waits,
+    /// The failed tuples that wait for their next try, by its time in microseconds. Each counts as being carried.
+    pub(super) resting: BTreeMap<(u64, Key), Handle>,
     /// The longest recent service time, once there is one.
     pub(super) longest: Option<Seconds>,
     pub(super) wake: Seconds,
@@ -63,6 +67,8 @@ impl<T: Series> Router<T> {
             requests: FxHashMap::default(),
             next_request: 0,
             failed: VecDeque::new(),
+            waits: Waits::default(),
+            resting: BTreeMap::new(),
             longest: None,
             wake: NEVER,
             saturated: false,
@@ -137,7 +143,8 @@ impl<T: Series> Router<T> {
         // Rounding must not wake the router just before its time.
         let planned = (self.wake < NEVER).then(|| self.origin + duration(self.wake + 1e-6));
         let expiry = self.backlog.front().and_then(|held| held.ticket.drop_after);
-        planned.into_iter().chain(expiry).min()
+        let rested = self.resting.keys().next().map(|(at, _)| self.origin + Duration::from_micros(at + 1));
+        [planned, expiry, rested].into_iter().flatten().min()
     }
 
     /// The stats actor's tick, each second, which drives worker selection.

@@ -5,8 +5,11 @@ use std::time::Instant;
 use super::backlog::Handle;
 use super::estimate::Sample;
 use super::instance::Flight;
-use super::{Ack, RequestId, Router, Setback};
+use super::{Ack, RequestId, Router, Seconds, Setback};
 use crate::tuple::Series;
+
+/// No timer is finer than this.
+const SHORTEST_WAIT: Seconds = 0.002;
 
 impl<T: Series> Router<T> {
     /// Takes the response to a request. Late and unknown ACKs are ignored.
@@ -126,6 +129,7 @@ impl<T: Series> Router<T> {
     fn complete(&mut self, place: usize, handle: Handle) {
         for held in self.backlog.pieces(handle).into_iter().filter_map(|piece| self.backlog.remove(piece)) {
             self.edge.instances[place].done += held.count() as u64;
+            held.history.iter().for_each(|history| self.waits.conclude(self.edge.now, history, true));
             for (device, _) in held.history.iter().flat_map(|history| &history.devices) {
                 if let Some(&other) = self.places.get(device).filter(|&&other| other != place) {
                     self.edge.instances[other].health.strike(self.edge.now);
@@ -149,23 +153,31 @@ impl<T: Series> Router<T> {
             // Another instance has completed it.
             return instance.health.strike(self.edge.now);
         };
+        // Live input waits for nobody.
+        let (may_wait, key) = (cause.is_some() && !held.ticket.live && held.carriers == 1, held.ticket.key);
         let history = held.history.get_or_insert_default();
         match cause {
             Some(cause) => history.failed(instance, cause),
             None => history.timed_out(instance, overruns),
         }
         if held.carriers == 1 && history.is_hopeless(&self.edge.instances) {
+            self.waits.conclude(self.edge.now, history, false);
             let cause = std::mem::take(&mut history.cause);
             let released = self.backlog.remove(handle);
             let held = released.filter(|held| !self.backlog.is_released(held));
             self.failed.extend(held.map(|held| (held.series, cause)));
+        } else if may_wait
+            && let wait = self.waits.next(self.edge.now, history, &self.edge.instances)
+            && wait >= SHORTEST_WAIT
+        {
+            self.resting.insert((((self.edge.now + wait) * 1e6) as u64, key), handle);
         } else {
             self.take_back(handle, true);
         }
     }
 
     /// One request no longer carries these tuples. Those that none does wait again.
-    fn take_back(&mut self, handle: Handle, is_retry: bool) {
+    pub(super) fn take_back(&mut self, handle: Handle, is_retry: bool) {
         for piece in self.backlog.pieces(handle) {
             let Some(held) = self.backlog.get_mut(piece) else { continue };
             held.carriers -= 1;

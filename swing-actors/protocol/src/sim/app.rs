@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use crate::{
     ids::NodeId,
-    machine::node::threads::{Entry, Step, UnitError},
+    machine::node::threads::{Entry, Opened, Saved, Step, UnitError},
+    state::{Changes, Update},
     tuple::Payload,
 };
 
@@ -30,14 +31,13 @@ pub enum Reading {
 
 /// Times are those since the simulation began.
 pub trait App {
-    /// Opens an input, and says whether it is live.
-    fn open(&mut self, at: Place, input: &OsStr) -> bool;
+    fn open(&mut self, at: Place, input: &OsStr) -> Opened;
 
     /// Reads from the tuple numbered `seq` on, when the window has `room` for so many tuples and bytes.
     fn read(&mut self, at: Place, now: Duration, seq: u64, room: (usize, usize)) -> Reading;
 
-    /// Builds an instance, and says how long that takes.
-    fn build(&mut self, _at: Place) -> (Duration, Result<(), UnitError>) {
+    /// Builds an instance, a fold's from its log, and says how long that takes.
+    fn build(&mut self, _at: Place, _log: Changes) -> (Duration, Result<(), UnitError>) {
         (Duration::ZERO, Ok(()))
     }
 
@@ -48,6 +48,14 @@ pub trait App {
 
     /// Begins the tuple at `place` in a step, and says how long it takes and how it ends.
     fn process(&mut self, at: Place, now: Duration, step: &Step, place: usize) -> (Duration, Result<Bytes, UnitError>);
+
+    /// What a fold's work has changed.
+    fn save(&mut self, _at: Place) -> Saved {
+        Saved::default()
+    }
+
+    /// Adds to the record, after a write.
+    fn record(&mut self, _at: Place, _update: Update) {}
 
     /// Writes results or a gap, and says how long that takes. `time_of` tells the time of a batch's stamps.
     fn write(

@@ -25,7 +25,7 @@ use crate::{
     },
     membership::{Contact, Failure, Plan},
     report::{Outcome, Vitals},
-    topology::{Role, Topology},
+    topology::Topology,
     tuple::count_all,
     wire::{Note, ToMember},
 };
@@ -226,7 +226,7 @@ impl Process {
                     *around.threads += 1;
                     let place =
                         Place { host: self.setup.host, process: self.index, node: id.node(), thread: *around.threads };
-                    let threads = Threads::new(place, around.topology.node(id.node()).role == Role::Unit);
+                    let threads = Threads::new(place, around.topology.node(id.node()));
                     self.children.insert((run, id), (child, threads));
                 }
                 Output::Child(id, input) => self.mail.push_back(Mail::Child(run, id, input)),

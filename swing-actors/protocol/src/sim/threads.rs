@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    ops::Range,
     time::{Duration, Instant},
 };
 
@@ -10,10 +11,11 @@ use bytes::Bytes;
 use super::app::{App, Place, Reading};
 use crate::{
     machine::node::threads::{
-        ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Order, Severity, SinkEvent, SinkOrder,
+        ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Opened, Order, Read, Severity, SinkEvent, SinkOrder,
         SourceEvent, SourceOrder, Step, UnitError,
     },
-    tuple::Payload,
+    topology::{Node, Role},
+    tuple::{Payload, Series},
 };
 
 /// Results up to this size are copied into one payload, as a real thread's are; larger ones only stand for their size.
@@ -32,8 +34,9 @@ pub(super) struct Context<'a> {
 pub(super) struct Threads {
     place: Place,
     is_stateless: bool,
-    /// For a source: its next number once it has started, its room, and whether it waits for a timer.
-    source: Option<(Option<u64>, (usize, usize), bool)>,
+    is_fold: bool,
+    /// For a source: the numbers left once it has started, its room, and whether it waits for a timer.
+    source: Option<(Option<Range<u64>>, (usize, usize), bool)>,
     instances: BTreeMap<u64, Instance>,
     /// For a sink: how long its write takes, and whether its machine wants to hear of it at once.
     writing: Option<(Duration, bool)>,
@@ -55,9 +58,10 @@ struct Instance {
 }
 
 impl Threads {
-    pub fn new(place: Place, is_stateless: bool) -> Self {
+    pub fn new(place: Place, node: &Node) -> Self {
+        let (is_stateless, is_fold) = (node.role == Role::Unit, node.is_held());
         let (source, instances, writing, written, feedback) = Default::default();
-        Self { place, is_stateless, source, instances, writing, written, feedback }
+        Self { place, is_stateless, is_fold, source, instances, writing, written, feedback }
     }
 
     /// Takes what the threads have left for their machine. With `urgent`, a write under way is reported when it ends.
@@ -75,9 +79,10 @@ impl Threads {
             Order::Source(order) => self.obey_source(order, cx),
             Order::Instance(number, order) => self.obey_instance(number, order, cx),
             Order::Sink(SinkOrder::Open) => self.feedback.push_back(Feedback::Sink(SinkEvent::Opened)),
-            Order::Sink(SinkOrder::Write { entries, urgent }) => {
+            Order::Sink(SinkOrder::Write { entries, update, urgent }) => {
                 let time_of = |instant: Instant| instant.saturating_duration_since(cx.origin);
                 let took = entries.iter().map(|entry| cx.app.write(self.place, cx.now, entry, &time_of)).sum();
+                update.into_iter().for_each(|update| cx.app.record(self.place, *update));
                 self.writing = Some((took, urgent));
                 cx.timers.push((cx.now + took, self.place.thread));
             }
@@ -105,11 +110,11 @@ impl Threads {
     fn obey_source(&mut self, order: SourceOrder, cx: &mut Context) {
         match (order, &mut self.source) {
             (SourceOrder::Open(input), _) => {
-                let (live, name) = (cx.app.open(self.place, &input), Some(input.to_string_lossy().into()));
+                let opened = Opened { name: Some(input.to_string_lossy().into()), ..cx.app.open(self.place, &input) };
                 self.source = Some((None, (0, 0), false));
-                self.feedback.push_back(Feedback::Source(SourceEvent::Opened { name, live, expected: None }));
+                self.feedback.push_back(Feedback::Source(SourceEvent::Opened(opened)));
             }
-            (SourceOrder::Start(first), Some((next, ..))) => *next = Some(first),
+            (SourceOrder::Start(start), Some((left, ..))) => *left = Some(start.first..start.until.unwrap_or(u64::MAX)),
             (SourceOrder::Room(tuples, bytes), Some((_, room, _))) => {
                 *room = (tuples, bytes);
                 self.read(cx);
@@ -125,16 +130,17 @@ impl Threads {
     }
 
     fn read(&mut self, cx: &mut Context) {
-        let Some((Some(next), room, is_sleeping @ false)) = &mut self.source else { return };
+        let Some((Some(left), room, is_sleeping @ false)) = &mut self.source else { return };
         let mut reads = Vec::new();
         let last = loop {
-            let reading = cx.app.read(self.place, cx.now, *next, *room);
-            let Reading::Tuples(read, born) = reading else { break reading };
-            let (count, bytes) = read.as_ref().map_or((1, 0), |it| (it.lengths().count(), it.lengths().sum()));
-            (*next, *room) = (*next + count as u64, (room.0.saturating_sub(count), room.1.saturating_sub(bytes)));
-            reads.push((read, cx.origin + born));
+            let most = room.0.min(left.end.saturating_sub(left.start).try_into().unwrap_or(usize::MAX));
+            let reading = if left.is_empty() { Reading::End } else { cx.app.read(self.place, cx.now, left.start, (most, room.1)) };
+            let Reading::Tuples(tuples, born) = reading else { break reading };
+            let (count, bytes) = tuples.as_ref().map_or((1, 0), |it| (it.count(), it.bytes()));
+            (left.start, *room) = (left.start + count as u64, (room.0.saturating_sub(count), room.1.saturating_sub(bytes)));
+            reads.push(Read { tuples, born: cx.origin + born, time: Some(born.as_secs_f64()) });
         };
-        self.feedback.extend((!reads.is_empty()).then_some(Feedback::Source(SourceEvent::Read(reads))));
+        self.feedback.extend((!reads.is_empty()).then_some(Feedback::Source(SourceEvent::Read(reads, None))));
         match last {
             Reading::NotBefore(time) => {
                 *is_sleeping = time.is_some();
@@ -146,10 +152,10 @@ impl Threads {
 
     fn obey_instance(&mut self, number: u64, order: InstanceOrder, cx: &mut Context) {
         match (order, self.instances.get_mut(&number)) {
-            (InstanceOrder::Build, _) => {
+            (InstanceOrder::Build(log), _) => {
                 *cx.numbered += 1;
                 let thread = *cx.numbered;
-                let (takes, built) = cx.app.build(Place { thread, ..self.place });
+                let (takes, built) = cx.app.build(Place { thread, ..self.place }, log);
                 self.instances.insert(number, Instance { thread, building: Some(built), ..Instance::default() });
                 cx.timers.push((cx.now + takes, thread));
             }
@@ -180,7 +186,7 @@ impl Threads {
             instance.bytes += outcome.as_ref().map_or(0, Bytes::len);
             let is_spent = instance.bytes >= ALLOWANCE_BYTES || cx.now > *began + LONGEST_BATCH;
             stops = outcome.as_ref().is_err_and(|error| error.severity > Severity::Failed)
-                || is_spent && self.is_stateless && !cx.app.commits(self.place.node);
+                || is_spent && (self.is_fold || self.is_stateless && !cx.app.commits(self.place.node));
             instance.outcomes.push(outcome);
         }
         if steps.pop_front_if(|step| *place == step.count).is_some() {
@@ -195,6 +201,9 @@ impl Threads {
                 cx.timers.push((cx.now + takes, instance.thread));
             }
             None => {
+                if self.is_fold {
+                    say(InstanceEvent::Saved(Ok(cx.app.save(Place { thread: instance.thread, ..self.place }))));
+                }
                 say(InstanceEvent::Worked(cx.now - *began));
                 instance.work = None;
                 if instance.finishing {

@@ -19,6 +19,7 @@ use crate::{
     ids::{DeviceId, RunId},
     machine::worker::{Input, Output},
     membership::{Contact, Rules, TICK},
+    state::Resume,
     topology::{Role, Topology},
     wire::Spec,
 };
@@ -29,6 +30,7 @@ pub struct Job {
     pub rules: Rules,
     pub patience: Duration,
     pub unit_timeout: Option<Duration>,
+    pub resume: Option<Arc<Resume>>,
 }
 
 enum Event {
@@ -99,9 +101,9 @@ impl<A: App> World<A> {
         let mut process =
             Process::new(self.agenda.instant(), index, self.contact(index), setup.clone(), self.rng.random());
         process.post(Input::Tick(setup.vitals, now));
-        if let Some(Job { rules, patience, unit_timeout }) = job {
+        if let Some(Job { rules, patience, unit_timeout, resume }) = job {
             let (launch, nodes) = (self.rng.random(), self.topology.nodes.clone());
-            let spec = Spec { launch, master_name: setup.name, nodes, unit_timeout, patience, ..Spec::default() };
+            let spec = Spec { launch, master_name: setup.name, nodes, unit_timeout, patience, resume, ..Spec::default() };
             let run = RunId(if setup.share.lets_master_go(&self.topology) { 0 } else { launch });
             process.post(Input::Lead {
                 run,

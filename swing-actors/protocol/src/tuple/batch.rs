@@ -18,6 +18,8 @@ const MAX_ERROR_CHARS: usize = 2000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fault {
     Failed(Arc<str>),
+    /// It has failed, and has taken a unit's state with it.
+    StateLost(Arc<str>),
     Dropped {
         /// A unit had worked on it already.
         half_done: bool,
@@ -26,13 +28,27 @@ pub enum Fault {
 
 impl Fault {
     pub fn failed(error: &str) -> Self {
-        Self::Failed(error.chars().take(MAX_ERROR_CHARS).collect::<String>().into())
+        Self::Failed(clip(error))
     }
 
-    /// The one to report for a tuple whose paths met with several: a failure before a drop.
-    pub fn worst(parts: &[Batch]) -> Option<&Self> {
-        parts.iter().filter_map(|part| part.fault.as_ref()).min_by_key(|fault| matches!(fault, Self::Dropped { .. }))
+    pub(crate) fn state_lost(error: &str) -> Self {
+        Self::StateLost(clip(error))
     }
+
+    /// Why it failed, unless it was only dropped.
+    pub fn error(&self) -> Option<&str> {
+        if let Self::Failed(error) | Self::StateLost(error) = self { Some(error) } else { None }
+    }
+
+    /// The one to report for a tuple whose paths met with several: a loss before a failure, and that before a drop.
+    pub fn worst(parts: &[Batch]) -> Option<&Self> {
+        let faults = parts.iter().filter_map(|part| part.fault.as_ref());
+        faults.min_by_key(|fault| (!matches!(fault, Self::StateLost(_)), fault.error().is_none()))
+    }
+}
+
+fn clip(error: &str) -> Arc<str> {
+    error.chars().take(MAX_ERROR_CHARS).collect::<String>().into()
 }
 
 /// One source tuple, or consecutive ones that were read together and have stayed together.
@@ -50,6 +66,8 @@ pub struct Batch {
     /// The same, in microseconds since the source's device started. It makes `born` exact when a
     /// result comes home.
     pub stamp: u64,
+    /// The input's own time, in seconds.
+    pub time: Option<f64>,
     /// The part of its age that it spent in queues.
     pub waited: Duration,
     /// When it entered the queue that it is in.

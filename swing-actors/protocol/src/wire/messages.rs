@@ -14,6 +14,7 @@ use crate::{
     membership::{Plan, Status},
     report::MemberReport,
     routing::{Ack, Policy},
+    state::{Resume, Transfer},
     topology::Node,
     tuple::Counts,
 };
@@ -40,6 +41,7 @@ pub struct Work {
     /// The time that a unit may take over each tuple.
     pub time_limit: Option<Duration>,
     pub tuples: WireTuples,
+    pub transfer: Option<Box<Transfer>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +89,8 @@ pub struct Spec {
     /// How long to wait for a silent device whose data is needed.
     pub patience: Duration,
     pub placement: Vec<(NodeId, Vec<String>)>,
+    /// Set if the master keeps a record of the run.
+    pub resume: Option<Arc<Resume>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -152,6 +156,8 @@ pub enum PeerNote {
     Watermark(Watermark),
     /// The sender holds too many results, so work should reach only so far above each floor; or it no longer does.
     Full(Option<u32>),
+    /// A window is due, so a quiet live stream should give an empty tuple to carry it.
+    Nudge(StreamId),
     /// A router asks a stage or sink what it has, in order to replay the rest.
     Ask {
         router: NodeId,

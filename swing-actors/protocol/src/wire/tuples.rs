@@ -31,6 +31,7 @@ struct Label {
     seq: u64,
     path: u16,
     stamp: u64,
+    time: Option<f64>,
     age_us: u64,
     waited_us: u64,
     /// The size of each tuple in the body.
@@ -52,6 +53,7 @@ impl WireTuples {
                 seq: batch.key.seq,
                 path: batch.key.path,
                 stamp: batch.stamp,
+                time: batch.time,
                 age_us: now.saturating_duration_since(batch.born).as_micros() as u64,
                 waited_us: batch.waited.as_micros() as u64,
                 lengths: batch.payload.lengths().map(|length| length as u32).collect(),
@@ -90,6 +92,7 @@ impl WireTuples {
                 end: label.end,
                 born: born.unwrap_or(now),
                 stamp: label.stamp,
+                time: label.time.filter(|time| time.is_finite()),
                 waited: plausible(Duration::from_micros(label.waited_us)),
                 queued_at: now,
             })
@@ -132,7 +135,7 @@ mod tests {
         let lengths: Vec<_> = tuples.iter().map(|tuple| tuple.len() as u32).collect();
         let payload = Payload::cut_from(&mut tuples.concat().into(), &lengths).unwrap();
         let key = Key { stream: StreamId(stream), seq: 5, path: 1 };
-        Batch { key, payload, fault: None, end: false, born: now, stamp: 0, waited: Duration::ZERO, queued_at: now }
+        Batch { key, payload, fault: None, end: false, born: now, stamp: 0, time: None, waited: Duration::ZERO, queued_at: now }
     }
 
     fn contents(batch: &Batch) -> (Key, Vec<Vec<u8>>) {

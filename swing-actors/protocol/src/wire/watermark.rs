@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use crate::{
     ids::{Incarnation, StreamId},
     membership::MAX_SEQ,
+    state::Digest,
     tuple::Counts,
 };
 
@@ -26,12 +27,14 @@ pub struct Watermark {
     pub reach: Option<u32>,
     /// The watchers that the source knows of. Until a sink is among them, the floor may pass it by.
     pub watchers: SmallVec<[Incarnation; 2]>,
+    /// Of all that the source has read, if it may have to know its input again.
+    pub digest: Option<Digest>,
 }
 
 impl Watermark {
     pub(crate) fn new(stream: StreamId) -> Self {
         let (counts, watchers) = Default::default();
-        Self { stream, serial: 0, floor: 0, counts, span: None, reach: None, watchers }
+        Self { stream, serial: 0, floor: 0, counts, span: None, reach: None, watchers, digest: None }
     }
 
     /// The first tuple that must wait.

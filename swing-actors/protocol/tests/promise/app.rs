@@ -13,13 +13,17 @@ use std::{
 use bytes::Bytes;
 use swing_protocol::{
     ids::{NodeId, StreamId},
-    machine::node::threads::{Entry, Severity, Step, UnitError},
+    machine::node::threads::{Entry, Opened, Saved, Severity, Step, UnitError},
+    membership::StreamInfo,
     sim::{App, Place, Reading},
+    state::{Changes, Update},
+    topology::{Held, Role},
     tuple::{Fault, Payload, Series},
 };
 
 use crate::{
     draw::Case,
+    folds::{File, Table},
     graph::{Graph, Items, Work},
 };
 
@@ -58,6 +62,7 @@ pub struct Output {
     pub input: usize,
     pub rows: Vec<(u64, Row)>,
     pub has_ended: bool,
+    pub is_sealed: bool,
 }
 
 pub struct Recorder {
@@ -66,8 +71,14 @@ pub struct Recorder {
     sources: BTreeMap<u64, (usize, Option<Duration>)>,
     /// By process and input: how many tuples were read.
     pub read: BTreeMap<(usize, usize), u64>,
-    /// By thread and stream: a stage's state, and the last tuple that it saw.
-    states: BTreeMap<(u64, StreamId), (u16, Option<u64>)>,
+    /// By thread: a stage's state.
+    states: BTreeMap<u64, Table>,
+    /// By thread and stream: the last tuple that a stage saw.
+    seen: BTreeMap<(u64, String), u64>,
+    /// By thread: the live streams whose last tuple has opened a window.
+    due: BTreeMap<u64, Vec<(StreamId, Duration)>>,
+    crashes: BTreeMap<NodeId, u32>,
+    pub file: File,
     built: BTreeSet<(usize, NodeId)>,
     /// Who has worked on each tuple of each stream at each node.
     pub runs: BTreeMap<(StreamId, u64, NodeId), Vec<Place>>,
@@ -80,11 +91,12 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(case: Case) -> Self {
         let (sources, read, states, built, runs, streams, outputs, held) = Default::default();
-        Self { case, sources, read, states, built, runs, streams, outputs, held, most_held: 0 }
+        let (seen, due, crashes) = Default::default();
+        Self { seen, due, crashes, file: File::new(), case, sources, read, states, built, runs, streams, outputs, held, most_held: 0 }
     }
 
     /// The master may have added to the stream's name.
-    fn input_named(&self, name: &str) -> usize {
+    pub fn input_named(&self, name: &str) -> usize {
         self.case.inputs.iter().position(|input| name.starts_with(&input.name)).unwrap()
     }
 }
@@ -97,15 +109,21 @@ fn items(payloads: &[Payload], place: usize) -> Items {
     payloads.iter().flat_map(|payload| decode(payload.tuple(place))).collect()
 }
 
+/// A live input that starts again is another input.
+fn key_of(stream: &StreamInfo) -> String {
+    if stream.live { format!("{:?}", stream.id) } else { stream.name.clone() }
+}
+
 fn encode(items: impl IntoIterator<Item = u16>) -> Bytes {
     items.into_iter().flat_map(u16::to_le_bytes).collect()
 }
 
 impl App for Recorder {
-    fn open(&mut self, at: Place, input: &OsStr) -> bool {
+    fn open(&mut self, at: Place, input: &OsStr) -> Opened {
         let input = self.input_named(input.to_str().unwrap());
         self.sources.insert(at.thread, (input, None));
-        self.case.inputs[input].interval.is_some()
+        let live = self.case.inputs[input].interval.is_some();
+        Opened { live, can_reread: !live, ..Opened::default() }
     }
 
     fn read(&mut self, at: Place, now: Duration, seq: u64, room: (usize, usize)) -> Reading {
@@ -118,12 +136,13 @@ impl App for Recorder {
             None if room.0 == 0 || room.1 == 0 => return Reading::NotBefore(None),
             None => input.chunk.min(input.count - seq).min(room.0 as u64),
         };
-        self.read.insert((at.process, *index), seq + count);
+        self.read.entry((at.process, *index)).and_modify(|read| *read = (seq + count).max(*read)).or_insert(seq + count);
         let mut body = encode((seq..seq + count).map(|seq| input.value(seq)));
         Reading::Tuples(Ok(Payload::cut_from(&mut body, &vec![2; count as usize]).unwrap()), now)
     }
 
-    fn build(&mut self, at: Place) -> (Duration, Result<(), UnitError>) {
+    fn build(&mut self, at: Place, log: Changes) -> (Duration, Result<(), UnitError>) {
+        self.states.insert(at.thread, Table::restore(&log));
         let fails = self.case.devices[at.host].is_slow_to_build
             && self.case.graph.nodes[at.node.index()].is_placeable()
             && self.built.insert((at.process, at.node));
@@ -141,14 +160,29 @@ impl App for Recorder {
         self.runs.entry((stream, seq, at.node)).or_default().push(at);
         let (graph, [left, right]) = (&self.case.graph, step.sides.each_ref().map(|side| items(side, place)));
         let behaviour = &graph.behaviours[at.node.index()];
+        let (node, crashes) = (&graph.nodes[at.node.index()], self.crashes.entry(at.node).or_default());
+        let is_paired = (0..graph.nodes.len() as u16).any(|id| graph.zips(NodeId(id)));
+        assert!(
+            node.role != Role::Unit || node.pure || is_paired || seq >= step.stream.write_from,
+            "a finished tuple does not reach an impure unit again"
+        );
+        if behaviour.crash.is_some_and(|(at, times)| at == seq && *crashes < times) && !step.sides[0].is_empty() {
+            *crashes += 1;
+            return (behaviour.service, Err(UnitError { message: "picky".into(), severity: Severity::Broken }));
+        }
         let outcome = match behaviour.work {
-            Work::Fold | Work::Join => {
-                let (state, last) = self.states.entry((at.thread, stream)).or_default();
-                assert!(last.replace(seq) < Some(seq), "a stage sees each tuple once and in order");
-                Some(encode(if behaviour.work == Work::Fold {
-                    Graph::fold(state, &left, step.end)
-                } else {
-                    Graph::join(&left, &right)
+            Work::Fold | Work::Count | Work::Join => {
+                let (key, state) = (key_of(&step.stream), self.states.entry(at.thread).or_default());
+                // The end of a replay has the number of the tuple that follows.
+                let last = (!step.sides[0].is_empty()).then(|| self.seen.insert((at.thread, key.clone()), seq));
+                assert!(last.flatten() < Some(seq), "a stage sees each tuple once and in order");
+                if node.held == Some(Held::BySource) && step.stream.live && !left.is_empty() {
+                    self.due.insert(at.thread, vec![(stream, Duration::from_millis(100))]);
+                }
+                Some(encode(match behaviour.work {
+                    Work::Fold => state.update(&key, |state| Graph::fold(state, &left, step.end)),
+                    Work::Count => state.update("", |count| Graph::count(count, &left)),
+                    _ => Graph::join(&left, &right),
                 }))
             }
             Work::Inflate(from) if seq >= from => graph.apply(at.node, &left).map(|items| {
@@ -167,11 +201,20 @@ impl App for Recorder {
         (takes, outcome.ok_or(UnitError { message: "picky".into(), severity }))
     }
 
+    fn save(&mut self, at: Place) -> Saved {
+        let changes = self.states.get_mut(&at.thread).unwrap().save();
+        Saved { changes, due: self.due.remove(&at.thread).unwrap_or_default() }
+    }
+
+    fn record(&mut self, _: Place, update: Update) {
+        self.file.updates.push(update);
+    }
+
     fn write(&mut self, at: Place, _: Duration, entry: &Entry, _: &dyn Fn(Instant) -> Duration) -> Duration {
         let (Entry::Tuples(stream, _) | Entry::Gap(stream, ..)) = entry;
         let input = self.input_named(&stream.name);
         self.streams.insert(stream.id, input);
-        let output = self.outputs.entry((at, stream.id)).or_insert_with(|| Output { input, ..Output::default() });
+        let output = self.outputs.entry((at, stream.id)).or_insert_with(|| Output { input, is_sealed: stream.is_sealed, ..Output::default() });
         let before = output.rows.len();
         match entry {
             Entry::Gap(_, seq, error) => output.rows.push((*seq, Row::Gap(error.clone()))),
@@ -181,6 +224,7 @@ impl App for Recorder {
                 output.rows.extend((0..parts[0].count()).map(|place| {
                     let row = match Fault::worst(parts) {
                         Some(Fault::Failed(error)) if parts[0].end => Row::Gap(error.to_string()),
+                        Some(Fault::StateLost(error)) => Row::Gap(error.to_string()),
                         Some(Fault::Failed(_)) => Row::Failed,
                         Some(Fault::Dropped { .. }) => Row::Dropped,
                         None => Row::Items(items(&payloads, place)),
@@ -188,6 +232,10 @@ impl App for Recorder {
                     (parts[0].key.seq + place as u64, row)
                 }));
             }
+        }
+        if at.host == 0 && Some(at.node) == self.case.resumed && !stream.live {
+            let rows = output.rows[before..].iter().filter(|(_, row)| *row != Row::Items(Vec::new()));
+            self.file.rows.entry(stream.name.clone()).or_default().extend(rows.cloned());
         }
         let (usual, once) = self.case.devices[at.host].writing;
         let pauses_at = if self.case.inputs[input].count > 100 { 250 } else { 10 };

@@ -52,6 +52,8 @@ pub struct Case {
     pub bottleneck_mbps: f64,
     pub jitter: Duration,
     pub strikes: Vec<Strike>,
+    /// The master keeps a record of this sink, and resumes whenever it starts.
+    pub resumed: Option<NodeId>,
 }
 
 fn pick<T: Copy>(rng: &mut Pcg64Mcg, choices: &[T]) -> T {
@@ -93,13 +95,19 @@ impl Case {
 
         let helpers = devices[1..].iter().filter(|it| it.watches || !it.inputs.is_empty()).count() as u32;
         let policy = if rng.random() { Policy::LrsPlus } else { pick(rng, &Policy::ALL) };
-        let rules = Rules { policy, min_workers: pick(rng, &[0, helpers]), ..Rules::default() };
-        let job = Job { rules, patience: Duration::from_secs(pick(rng, &[15, 40, 40, 300])), unit_timeout: None };
+        let rules = Rules { policy, min_workers: pick(rng, &[0, helpers]) };
+        let job = Job { rules, patience: Duration::from_secs(pick(rng, &[15, 40, 40, 300])), ..Job::default() };
         let horizon = millis(rng, &[100, 1_000, 3_000, 3_000, 20_000]);
-        let strikes = (0..pick(rng, &[0, 1, 1, 1, 2, 2, 3, 5])).map(|_| Strike::draw(rng, count, horizon)).collect();
+        let mut strikes: Vec<_> =
+            (0..pick(rng, &[0, 1, 1, 1, 2, 2, 3, 5])).map(|_| Strike::draw(rng, count, horizon)).collect();
+        let resumed = (devices[0].watches && rng.random_bool(0.3)).then(|| NodeId(graph.nodes.len() as u16 - 1));
+        for _ in 0..resumed.map_or(0, |_| rng.random_range(1..4)) {
+            let fault = if rng.random_bool(0.7) { Fault::Kill(0) } else { Fault::Terminate(0) };
+            strikes.push(Strike { at: horizon.mul_f64(rng.random()), lasts: millis(rng, &[1, 100, 5000]), fault });
+        }
         let (bottleneck_mbps, jitter) =
             (if is_large { 1000.0 } else { pick(rng, &[0.05, 5.0]) }, millis(rng, &[0, 2, 30]));
-        Self { seed, graph, inputs, devices, job, bottleneck_mbps, jitter, strikes }
+        Self { seed, graph, inputs, devices, job, bottleneck_mbps, jitter, strikes, resumed }
     }
 }
 

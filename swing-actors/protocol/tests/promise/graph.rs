@@ -6,7 +6,7 @@ use rand::{RngExt, seq::IndexedRandom};
 use rand_pcg::Pcg64Mcg;
 use swing_protocol::{
     ids::NodeId,
-    topology::{Node, NodeKind, Opened, Placement, Role, Settings, Topology},
+    topology::{Held, Node, NodeKind, Opened, Placement, Role, Settings, Topology},
 };
 
 /// A tuple's items.
@@ -24,8 +24,10 @@ pub enum Work {
     Picky {
         breaks: bool,
     },
-    /// A running hash for each stream.
+    /// A running hash for each stream, whose end gives it as a last window would.
     Fold,
+    /// Numbers the items of all streams together.
+    Count,
     Join,
 }
 
@@ -36,6 +38,8 @@ pub struct Behaviour {
     /// A tuple that takes far longer than the others.
     pub slow: Option<u64>,
     pub commits: bool,
+    /// A tuple that crashes a stateful unit, and how many times it does.
+    pub crash: Option<(u64, u32)>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,10 +86,17 @@ impl Graph {
             let (first, second) = (any(rng), any(rng));
             let inputs = if first != second && rng.random_bool(0.25) { vec![first, second] } else { vec![first] };
             let stateless = [Work::Map, Work::Map, Work::Filter, Work::Multiply, Work::Picky { breaks: rng.random() }];
-            let (role, work) = match rng.random_range(0..10) {
+            let (role, work) = match rng.random_range(0..12) {
                 _ if has_large_results && step == 0 => (Role::Unit, Work::Inflate(rng.random_range(0..200))),
                 0 => (Role::Stage(Placement::Assigned), Work::Fold),
                 1 => (Role::Stage(Placement::WithSource), Work::Fold),
+                10 | 11 => {
+                    let (work, held) = if rng.random() { (Work::Fold, Held::BySource) } else { (Work::Count, Held::Shared) };
+                    graph.add(rng, Role::Stage(Placement::Assigned), inputs, work);
+                    graph.nodes[usize::from(earlier)].held = Some(held);
+                    graph.behaviours[usize::from(earlier)].crash = None;
+                    continue;
+                }
                 2 | 3
                     if first != second && graph.sources_of(first).len() == 1 && graph.sources_of(second).len() == 1 =>
                 {
@@ -111,10 +122,12 @@ impl Graph {
 
     fn add(&mut self, rng: &mut Pcg64Mcg, role: Role, inputs: Vec<NodeId>, work: Work) {
         let pure = role == Role::Unit && rng.random();
+        let crashes = work == Work::Fold && role == Role::Stage(Placement::Assigned) && rng.random_bool(0.15);
+        let crash = crashes.then(|| (rng.random_range(0..30), *[1, 2, u32::MAX].choose(rng).unwrap()));
         self.nodes.push(Node { pure, ..Node::new(format!("n{}", self.nodes.len()), role, inputs) });
         let service = Duration::from_micros(*[20, 20, 5_000, 40_000, 150_000].choose(rng).unwrap());
         let slow = rng.random_bool(0.03).then(|| rng.random_range(0..20));
-        self.behaviours.push(Behaviour { work, service, slow, commits: rng.random() });
+        self.behaviours.push(Behaviour { work, service, slow, commits: rng.random(), crash });
     }
 
     pub fn topology(&self) -> Topology {
@@ -161,6 +174,10 @@ impl Graph {
         *state = if items.is_empty() { *state } else { hash((*state).into(), items.iter().copied()) };
         out.extend(end.then_some(*state));
         out
+    }
+
+    pub fn count(count: &mut u16, items: &[u16]) -> Items {
+        items.iter().map(|_| std::mem::replace(count, count.wrapping_add(1))).collect()
     }
 
     pub fn join(left: &[u16], right: &[u16]) -> Items {
@@ -218,9 +235,16 @@ impl<'a> Reference<'a> {
             (_, Work::Fold) => {
                 let mut state = 0;
                 let gathered = arriving.enumerate().map(|(seq, parts)| (seq, gather(&parts)));
-                gathered
-                    .map(|(seq, (items, failed))| vec![(Graph::fold(&mut state, &items, seq == end), failed)])
-                    .collect()
+                let poison = graph.behaviours[id.index()].crash.filter(|it| it.1 == u32::MAX).map(|it| it.0 as usize);
+                let fold = |(seq, (items, failed)): (usize, Part)| match Some(seq) == poison {
+                    true => vec![(Vec::new(), true)],
+                    false => vec![(Graph::fold(&mut state, &items, seq == end), failed)],
+                };
+                gathered.map(fold).collect()
+            }
+            (_, Work::Count) => {
+                let mut count = 0;
+                arriving.map(|parts| gather(&parts)).map(|it| vec![(Graph::count(&mut count, &it.0), it.1)]).collect()
             }
             _ => self.joined(id, input),
         };

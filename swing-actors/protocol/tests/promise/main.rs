@@ -7,6 +7,7 @@
 mod app;
 mod checks;
 mod draw;
+mod folds;
 mod graph;
 mod storm;
 

@@ -7,7 +7,8 @@ use std::{
 
 use swing_protocol::{
     machine::{node::source::NamedInput, supervisor::Share},
-    sim::{Host, Setup, World},
+    sim::{Host, Job, Setup, World},
+    state::Resume,
 };
 
 use crate::{
@@ -60,7 +61,7 @@ pub fn run(case: Case, describes: bool) -> Run {
     for (at, step) in steps {
         // Once the run is over and everyone who is awake knows it, nothing more can happen until the next step.
         run.wait(at);
-        let is_over = run.is_over();
+        let is_over = run.is_over() && case.resumed.is_none();
         match step {
             Step::Start(host) if !is_over => run.start(&case, host),
             Step::Strike(index) if !is_over => frozen[index] = run.strike(&case.strikes[index].fault, &mut cuts),
@@ -71,15 +72,13 @@ pub fn run(case: Case, describes: bool) -> Run {
         run.silenced.extend(cut_off);
     }
     // A device that was still leaving when it was to start again does so when it has left.
-    let limit = run.world.now() + 2 * case.job.patience + WORK_WITHIN;
-    while !run.is_over() && run.world.now() < limit {
-        (0..case.devices.len()).for_each(|host| run.start(&case, host));
-        let master = run.master;
-        run.world
-            .run_until(run.world.now() + Duration::from_secs(5), |world| world.processes[master].outcome.is_some());
+    run.finish(&case);
+    // However it has ended, it is resumed once more.
+    if case.resumed.is_some() && run.has_ended {
+        run.world.run_until(run.world.now() + Duration::from_secs(30), |_| false);
+        (1..case.devices.len()).chain([0]).for_each(|host| run.start(&case, host));
+        run.finish(&case);
     }
-    run.has_ended = run.is_over();
-    run.wait(run.world.now() + 2 * case.job.patience + Duration::from_secs(60));
     if describes {
         run.describe(&case);
     }
@@ -89,6 +88,17 @@ pub fn run(case: Case, describes: bool) -> Run {
 impl Run {
     fn is_over(&self) -> bool {
         self.world.processes.get(self.master).is_some_and(|master| master.outcome.is_some())
+    }
+
+    fn finish(&mut self, case: &Case) {
+        let limit = self.world.now() + 2 * case.job.patience + WORK_WITHIN;
+        while !self.is_over() && self.world.now() < limit {
+            (0..case.devices.len()).for_each(|host| self.start(case, host));
+            let (master, soon) = (self.master, self.world.now() + Duration::from_secs(5));
+            self.world.run_until(soon, |world| world.processes[master].outcome.is_some());
+        }
+        self.has_ended = self.is_over();
+        self.wait(self.world.now() + 2 * case.job.patience + Duration::from_secs(60));
     }
 
     fn wait(&mut self, until: Duration) {
@@ -105,7 +115,7 @@ impl Run {
     }
 
     fn start(&mut self, case: &Case, host: usize) {
-        if self.on(host).is_some() || self.is_over() {
+        if self.on(host).is_some() || self.is_over() && case.resumed.is_none() {
             return;
         }
         let device = &case.devices[host];
@@ -117,7 +127,11 @@ impl Run {
         let share =
             Share { inputs: device.inputs.iter().map(input).collect(), watch: device.watches, ..Share::default() };
         let setup = Setup { host, name: format!("d{host}"), slots: device.slots, share, ..Setup::default() };
-        let process = self.world.start(setup, (host == 0).then(|| case.job.clone()));
+        let file = &mut self.world.app.file;
+        let resume = case.resumed.filter(|_| host == 0).map(|it| Resume::plan(&file.updates, it, &case.graph.topology()));
+        resume.iter().for_each(|resume| file.rewind(resume));
+        let job = (host == 0).then(|| Job { resume: resume.map(Into::into), ..case.job.clone() });
+        let process = self.world.start(setup, job);
         if host == 0 {
             self.master = process;
         }
@@ -163,7 +177,7 @@ impl Run {
     fn describe(&self, case: &Case) {
         let Case { graph, inputs, devices, job, strikes, jitter, .. } = case;
         graph.nodes.iter().zip(&graph.behaviours).for_each(|(node, behaviour)| println!("{node:?} {behaviour:?}"));
-        println!("{inputs:?}\n{job:?} {jitter:?}");
+        println!("{inputs:?}\n{job:?} {jitter:?} {:?}", case.resumed);
         devices.iter().for_each(|device| println!("{device:?}"));
         strikes.iter().for_each(|strike| println!("{strike:?}"));
         for (index, process) in self.world.processes.iter().enumerate() {

@@ -86,6 +86,9 @@ impl Master {
             self.roster.add_gap(Gap { seq: self.accounts.reached(&stream), source: stream.name, error });
         }
         let totals = self.accounts.totals(&self.topology);
+        let has_read = |name: &str| self.roster.plan().streams.iter().any(|stream| stream.name == name);
+        let unread = Vec::from_iter(self.spec.resume.iter().flat_map(|resume| resume.gaps(has_read)));
+        unread.into_iter().for_each(|gap| self.roster.add_gap(gap));
         let (emitted, counted) = (totals.emitted, totals.counts.total());
         let miscount =
             (emitted != counted).then(|| format!("{emitted} tuples were read, but {counted} are accounted for"));
@@ -100,7 +103,7 @@ impl Master {
                 .or(miscount),
             interrupted: self.interrupted,
             first_failure: totals.first_failure,
-            reached: totals.reached,
+            earlier_failure: self.spec.resume.as_ref().and_then(|resume| resume.earlier_failure()),
         }))
     }
 }

@@ -105,9 +105,9 @@ impl Master {
         Self {
             me: me.0,
             id: run.0,
-            spec: run.1,
+            spec: run.1.clone(),
             is_alone: me.1.is_none(),
-            roster: Roster::new(me.0, topology.clone(), rules),
+            roster: Roster::new(me.0, topology.clone(), rules, run.1.resume.clone()),
             accounts: Accounts::default(),
             shortfall: ShortfallWatch::default(),
             links: Links::default(),

@@ -54,7 +54,7 @@ impl Courier {
         let generation = plan.seat(self.node).map_or(0, |seat| seat.generation);
         let taker = |member: &Member| (member.id, member.status.incarnation, generation);
         let before = std::mem::take(&mut self.takers);
-        for stream in plan.streams.iter().filter(|it| it.is_flowing() && topology.paths(it.source, self.node) > 0) {
+        for stream in plan.streams_and_replays().filter(|it| it.is_flowing() && it.reaches(self.node, topology)) {
             let takers: Vec<_> = plan.takers(topology, self.node, stream.device).into_iter().map(taker).collect();
             for new in takers.iter().filter(|it| before.get(&stream.id).is_none_or(|before| !before.contains(it))) {
                 self.outboxes.entry(*new).or_default().extend(self.log.iter().flat_map(|log| log.copies(stream.id)));
@@ -100,7 +100,7 @@ impl Courier {
             while let Some(batches) = outbox.next_request(now) {
                 self.requests += 1;
                 self.sent.insert(self.requests, (*taker, batches.clone()));
-                out.push(Output::Send { id: self.requests, to: taker.0, batches, time_limit: None });
+                out.push(Output::Send { id: self.requests, to: taker.0, batches, time_limit: None, transfer: None });
             }
         }
         let bytes = self.log.as_ref().map_or_else(|| self.outboxes.values().map(Outbox::bytes).sum(), ReplayLog::bytes);

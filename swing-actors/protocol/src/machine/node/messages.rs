@@ -7,13 +7,18 @@ use std::{
 
 use super::threads::{Feedback, Order};
 use crate::{
-    ids::{DeviceId, NodeId},
-    membership::{Failure, Gap, Hosting, StreamInfo, View},
+    ids::{DeviceId, NodeId, StreamId},
+    machine::Machine,
+    membership::{Failure, Gap, Hosting, StreamInfo, Upset, View},
     report::ActorReport,
     routing::Ack,
+    state::{Checkpoint, Transfer},
     tuple::Batch,
     wire::{PeerNote, Response, Watermark},
 };
+
+/// Any of the machines, as its supervisor's driver holds it.
+pub type Child = Box<dyn Machine<Input = Input, Output = Output> + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ChildId {
@@ -21,13 +26,14 @@ pub enum ChildId {
     Source(NodeId, u32),
     Router(NodeId),
     Courier(NodeId),
+    Keeper(NodeId),
     /// A unit, a stage or a sink.
     Instance(NodeId),
 }
 
 impl ChildId {
     pub fn node(self) -> NodeId {
-        let (Self::Source(node, _) | Self::Router(node) | Self::Courier(node) | Self::Instance(node)) = self;
+        let (Self::Source(node, _) | Self::Router(node) | Self::Courier(node) | Self::Keeper(node) | Self::Instance(node)) = self;
         node
     }
 }
@@ -46,6 +52,8 @@ pub enum Input {
     /// For an instance.
     Deliver(Delivery),
     Note(DeviceId, PeerNote),
+    /// For the sink that keeps the record: a fold's next checkpoint.
+    Checkpoint(NodeId, Checkpoint),
     /// For a source: about this many of the device's sources have tuples under way, and share one window's bytes.
     Sharers(usize),
     /// The slot that was claimed.
@@ -60,6 +68,7 @@ pub enum Input {
 pub struct Delivery {
     pub batches: Vec<Batch>,
     pub time_limit: Option<Duration>,
+    pub transfer: Option<Box<Transfer>>,
     pub reply: Reply,
 }
 
@@ -85,6 +94,7 @@ pub enum Output {
         to: DeviceId,
         batches: Vec<Batch>,
         time_limit: Option<Duration>,
+        transfer: Option<Box<Transfer>>,
     },
     /// A unit's answer with its last results, and whether it has emitted any before them.
     Ack {
@@ -101,7 +111,13 @@ pub enum Output {
     Stream(Result<Option<StreamInfo>, Failure>),
     /// A source has tuples under way again, or has had none for a while.
     Busy(bool),
+    /// A source has a sibling read its input again, as the stream with this id.
+    Replay(StreamId, Child),
     Hosting(Hosting),
+    /// From a keeper, ahead of the results that came with it.
+    Checkpoint(Checkpoint),
+    /// From a stage, with its seat's generation.
+    Upset(u32, Upset),
     /// The bytes of results that it holds, and the size of the largest since it last held next to nothing.
     Holds(usize, usize),
     /// For a tuple stamped then.

@@ -5,6 +5,7 @@
 //! and [`courier`] for a new stage or sink.
 
 pub mod courier;
+pub mod keeper;
 mod messages;
 pub mod router;
 pub mod sink;
@@ -15,9 +16,4 @@ mod task;
 pub mod threads;
 pub mod unit;
 
-pub use messages::{Audience, ChildId, Delivery, Input, Output, Reply};
-
-use super::Machine;
-
-/// Any of them, as its supervisor's driver holds it.
-pub type Child = Box<dyn Machine<Input = Input, Output = Output> + Send>;
+pub use messages::{Audience, Child, ChildId, Delivery, Input, Output, Reply};

@@ -21,7 +21,7 @@ impl Streams {
     pub fn follow(&mut self, view: &View) -> Vec<StreamId> {
         let flows = |id: &StreamId| view.plan.stream(*id).is_some_and(StreamInfo::is_flowing);
         let ended = self.0.extract_if(|id, _| !flows(id)).map(|(id, _)| id).collect();
-        for stream in view.plan.streams.iter().filter(|stream| stream.is_flowing()) {
+        for stream in view.plan.streams_and_replays().filter(|stream| stream.is_flowing()) {
             self.0.entry(stream.id).or_insert_with(|| (stream.clone().into(), Watermark::new(stream.id).into()));
         }
         ended

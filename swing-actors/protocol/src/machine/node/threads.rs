@@ -12,8 +12,10 @@ use std::{
 use smallvec::SmallVec;
 
 use crate::{
+    ids::StreamId,
     membership::{Failure, StreamInfo},
     ordering::Parts,
+    state::{Changes, Digest, Identity, Update},
     tuple::{Batch, Payload},
 };
 
@@ -38,21 +40,59 @@ pub enum Feedback {
 
 pub enum SourceOrder {
     Open(OsString),
-    /// Read, from the tuple with this number on.
-    Start(u64),
+    Start(Box<Start>),
     /// The tuples and bytes that fit the window. Live input may bring more.
     Room(usize, usize),
     Close,
 }
 
+/// What to read of an input.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    /// The numbers of the first tuple to give, and of the first not to.
+    pub first: u64,
+    pub until: Option<u64>,
+    /// An earlier reading had this many tuples at least. The last of them waits until the input is known to be the same.
+    pub known: u64,
+    /// What that reading gave.
+    pub digest: Option<Digest>,
+    /// No more than the `known` tuples may come.
+    pub is_sealed: bool,
+    /// The order in which to read a folder.
+    pub identity: Option<Arc<Identity>>,
+    /// Whether to keep a digest of this reading.
+    pub digests: bool,
+}
+
+impl Start {
+    /// Why an input is not read on, given how it has `changed`.
+    pub fn refusal(input: &str, changed: &str) -> String {
+        format!("{input} is not the input that the earlier results are of: {changed}")
+    }
+}
+
+/// What a source says of its input.
+#[derive(Clone, Debug, Default)]
+pub struct Opened {
+    pub name: Option<String>,
+    pub live: bool,
+    pub can_reread: bool,
+    pub expected: Option<u64>,
+    pub identity: Option<Arc<Identity>>,
+}
+
+/// Tuples that were read together, or why one could not be.
+pub struct Read {
+    pub tuples: Result<Payload, String>,
+    pub born: Instant,
+    /// The input's own time.
+    pub time: Option<f64>,
+}
+
 pub enum SourceEvent {
-    Opened {
-        name: Option<String>,
-        live: bool,
-        expected: Option<u64>,
-    },
-    /// Tuples, or why one could not be read, with their stamps.
-    Read(Vec<(Result<Payload, String>, Instant)>),
+    Opened(Opened),
+    /// With the digest of all that has been read.
+    Read(Vec<Read>, Option<Digest>),
     /// Why it gives nothing for now, or that it gives again.
     Trouble(Option<String>),
     /// The thread has ended.
@@ -60,8 +100,8 @@ pub enum SourceEvent {
 }
 
 pub enum InstanceOrder {
-    /// Start a thread, and build the unit on it.
-    Build,
+    /// Start a thread, and build the unit on it: a fold with the state that this log gives.
+    Build(Changes),
     Work(Vec<Step>),
     /// Go on after [`InstanceEvent::Paused`].
     Resume,
@@ -77,6 +117,8 @@ pub struct Step {
     pub first: u64,
     pub count: usize,
     pub sides: [SmallVec<[Payload; 1]>; 2],
+    /// The input's own time.
+    pub time: Option<f64>,
     /// It is the stream's end marker.
     pub end: bool,
 }
@@ -87,9 +129,19 @@ pub enum InstanceEvent {
     Outcomes(Vec<Result<Payload, UnitError>>),
     /// It has used up its [allowance](ALLOWANCE_BYTES), and is bound to finish the work.
     Paused,
+    /// A fold is about to be done with the work. An error ends the run.
+    Saved(Result<Saved, String>),
     /// It is done with the work, perhaps before the last tuple.
     Worked(Duration),
     Finished(Result<(), String>),
+}
+
+/// What a fold's work has done to its state.
+#[derive(Default)]
+pub struct Saved {
+    pub changes: Changes,
+    /// For the live streams of that work, the time until a window is to close.
+    pub due: Vec<(StreamId, Duration)>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,8 +164,8 @@ pub enum SinkOrder {
     /// Claim the output, but leave what it holds until there is a result.
     Open,
     /// Write and flush. If it is not `urgent`, the answer may wait for the machine's next input, which saves a wake-up;
-    /// any input but a watermark makes it urgent.
-    Write { entries: Vec<Entry>, urgent: bool },
+    /// any input but a watermark makes it urgent. The `update` is for the record, once the entries are written.
+    Write { entries: Vec<Entry>, update: Option<Box<Update>>, urgent: bool },
     /// For the progress bar.
     Show { done: u64, expected: Option<u64> },
     /// If the output is `complete`, it replaces an earlier one even with no results.

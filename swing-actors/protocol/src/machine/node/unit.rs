@@ -136,7 +136,7 @@ impl Unit {
     fn start(&mut self, now: Instant, out: &mut Vec<Output>) {
         self.claims = self.claims.saturating_sub(1);
         let idle = self.instances.iter_mut().find(|instance| instance.built && instance.job.is_none());
-        let Some((instance, (Delivery { mut batches, time_limit, reply }, came))) =
+        let Some((instance, (Delivery { mut batches, time_limit, reply, .. }, came))) =
             idle.and_then(|idle| Some((idle, self.waiting.pop_front()?)))
         else {
             return out.push(Output::ReleaseSlot);
@@ -147,7 +147,7 @@ impl Unit {
         let step = |batch: &Batch| {
             let (stream, sides) =
                 (self.streams.info(batch.key.stream)?.clone(), [smallvec![batch.payload.clone()], smallvec![]]);
-            Some(Step { stream, first: batch.key.seq, count: batch.count(), sides, end: false })
+            Some(Step { stream, first: batch.key.seq, count: batch.count(), sides, time: batch.time, end: false })
         };
         let Some(steps) = batches.iter().map(step).collect() else {
             return out.extend([Output::ReleaseSlot, Output::Respond(reply, Response::NotReady)]);
@@ -271,7 +271,7 @@ impl Unit {
         while self.build_at.is_none() && self.instances.len() < wanted {
             self.numbered += 1;
             self.instances.push(Instance { number: self.numbered, built: false, job: None });
-            out.push(order(self.numbered, InstanceOrder::Build));
+            out.push(order(self.numbered, InstanceOrder::Build(Default::default())));
         }
         let idle = self.instances.iter().filter(|instance| instance.built && instance.job.is_none()).count();
         for (request, _) in self.waiting.iter().take(idle).skip(self.claims) {

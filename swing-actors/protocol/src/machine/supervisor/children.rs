@@ -10,9 +10,10 @@ use crate::{
 use rand::RngExt;
 use std::time::Instant;
 
-use super::{Output, Supervisor, event};
+use super::{Output, Part, Supervisor, event};
 use crate::machine::node::{
-    ChildId,
+    Child, ChildId,
+    keeper::Keeper,
     sink::Sink,
     source::{self, NamedInput, Source},
     unit::Unit,
@@ -21,6 +22,11 @@ use crate::machine::node::{
 impl Supervisor {
     pub(super) fn start(&mut self, now: Instant, out: &mut Vec<Output>) {
         for (id, node) in self.part.topology.clone().iter() {
+            if node.is_held() && self.traffic.view.is_master() {
+                let log = self.part.spec.resume.as_ref().and_then(|resume| resume.cut.as_ref()?.changes.get(&id));
+                let keeper = Keeper::new(self.traffic.view.clone(), id, log.cloned().unwrap_or_default());
+                self.traffic.start(ChildId::Keeper(id), Box::new(keeper), out);
+            }
             let placed = self.part.spec.placement.iter().find(|(placed, _)| *placed == id);
             let devices = placed.map_or(&node.devices, |(_, devices)| devices);
             let is_named = devices.is_empty() || devices.iter().any(|name| name.eq_ignore_ascii_case(&self.part.name));
@@ -39,25 +45,32 @@ impl Supervisor {
     }
 
     pub(super) fn add_input(&mut self, input: NamedInput, out: &mut Vec<Output>) {
-        let (id, stream) = (ChildId::Source(input.source, self.inputs), StreamId(self.traffic.rng.random()));
+        let (node, stream) = (input.source, StreamId(self.traffic.rng.random()));
+        let Part { share, has_read, spec, epoch, .. } = &self.part;
         let options =
-            source::Options { rate: self.part.share.rate, span: self.part.share.span, live_only: self.part.has_read };
+            source::Options { rate: share.rate, span: share.span, live_only: *has_read, resume: spec.resume.clone() };
+        let source = Source::new(self.traffic.view.clone(), *epoch, stream, input, options);
+        self.status.hosting[node.index()] = Hosting::Preparing;
+        self.opening.insert(ChildId::Source(node, self.inputs), None);
+        self.start_source(node, stream, Box::new(source), out);
+    }
+
+    pub(super) fn start_source(&mut self, node: NodeId, stream: StreamId, source: Child, out: &mut Vec<Output>) {
+        let id = ChildId::Source(node, self.inputs);
         self.inputs += 1;
-        self.status.hosting[input.source.index()] = Hosting::Preparing;
-        self.opening.insert(id, None);
         self.traffic.sources.insert(stream, id);
-        self.traffic.start(
-            id,
-            Box::new(Source::new(self.traffic.view.clone(), self.part.epoch, stream, input, options)),
-            out,
-        );
+        self.traffic.start(id, source, out);
     }
 
     fn announce_inputs(&mut self, now: Instant, out: &mut Vec<Output>) {
         if self.opening.values().any(Option::is_none) || self.status.failure.is_some() {
             return;
         }
-        self.status.streams.extend(std::mem::take(&mut self.opening).into_values().flatten().flatten());
+        for mut stream in std::mem::take(&mut self.opening).into_values().flatten().flatten() {
+            let identity = stream.identity.take().filter(|_| self.part.spec.resume.is_some());
+            self.status.identities.extend(identity.map(|identity| (stream.id, identity)));
+            self.status.streams.push(stream);
+        }
         for (id, node) in self.part.topology.clone().iter() {
             let (child, hosting) = (ChildId::Instance(id), &mut self.status.hosting[id.index()]);
             if node.kind() == NodeKind::Source {
@@ -68,7 +81,8 @@ impl Supervisor {
                 && !self.traffic.children.contains(&child)
             {
                 // Sinks wait for the inputs, so that a mistyped input leaves no empty output behind.
-                self.traffic.start(child, Box::new(Sink::new(now, self.traffic.view.clone(), id)), out);
+                let resume = self.part.spec.resume.clone().filter(|it| it.sink == id && self.traffic.view.is_master());
+                self.traffic.start(child, Box::new(Sink::new(now, self.traffic.view.clone(), id, resume)), out);
             }
         }
     }
@@ -115,10 +129,13 @@ impl Supervisor {
 
     pub(super) fn take_gap(&mut self, child: ChildId, gap: Gap, out: &mut Vec<Output>) {
         let Gap { source, seq, error } = &gap;
-        self.shortcoming
-            .get_or_insert_with(|| format!("the results of {source} are incomplete from seq {seq}: {error}"));
+        let kind = self.part.topology.node(child.node()).kind();
+        if kind != NodeKind::Stage {
+            self.shortcoming
+                .get_or_insert_with(|| format!("the results of {source} are incomplete from seq {seq}: {error}"));
+        }
         // A watcher that its user stops has had the part that was wanted of it.
-        if matches!(child, ChildId::Source(..)) || self.leaving.is_none() || self.traffic.view.is_master() {
+        if kind != NodeKind::Sink || self.leaving.is_none() || self.traffic.view.is_master() {
             gap.add_to(&mut self.status.gaps);
             self.send_status(out);
         }

@@ -83,6 +83,7 @@ impl Supervisor {
     }
 
     pub(super) fn bury(&mut self, now: Instant, child: ChildId, out: &mut Vec<Output>) {
+        self.traffic.sources.retain(|_, source| *source != child);
         if self.traffic.children.remove(&child) {
             self.sampled(now, child, out);
             self.say_farewell(now, out);

@@ -118,8 +118,8 @@ impl Supervisor {
         let node = child.node();
         match output {
             Said::Emit(batches) => self.traffic.emit(now, node, batches, out),
-            Said::Send { id, to, batches, time_limit } => {
-                self.traffic.send(now, (child, id), to, (batches, time_limit), out)
+            Said::Send { id, to, batches, time_limit, transfer } => {
+                self.traffic.send(now, (child, id), to, (batches, time_limit, transfer), out)
             }
             Said::Ack { reply, ack, results, emitted } => {
                 self.traffic.acknowledge(now, node, (reply, ack, emitted), results, out)
@@ -148,10 +148,21 @@ impl Supervisor {
                 self.take_stream(now, child, stream, out);
                 self.send_status(out);
             }
+            Said::Replay(stream, source) if !self.traffic.closed => self.start_source(node, stream, source, out),
+            Said::Checkpoint(checkpoint) => {
+                let recorder = self.part.spec.resume.as_ref().map(|resume| ChildId::Instance(resume.sink));
+                let recorder = recorder.filter(|id| self.traffic.children.contains(id));
+                out.extend(recorder.map(|id| Output::Child(id, node::Input::Checkpoint(node, checkpoint))));
+            }
+            Said::Upset(generation, upset) => {
+                self.status.upsets.retain(|(of, ..)| *of != node);
+                self.status.upsets.push((node, generation, upset));
+                self.send_status(out);
+            }
             Said::Hosting(hosting) => self.set_hosting(node, hosting, out),
             Said::Gap(gap) => self.take_gap(child, gap, out),
             Said::Fail(failure) => self.take_failure(child, failure, out),
-            Said::Thread(_) => {}
+            Said::Thread(_) | Said::Replay(..) => {}
         }
     }
 
@@ -198,7 +209,7 @@ impl Supervisor {
     }
 
     /// Connects to the members that this device has dealings with. A busy source watches them closely, since it may be
-    /// waiting for any of them.
+    /// waiting for any of them, and so does a master that may have to move a fold.
     fn link(&self, out: &mut Vec<Output>) {
         let View { plan, topology, me, master, .. } = &*self.traffic.view;
         let Some(own) = plan.member(*me).filter(|_| !self.traffic.closed) else { return };
@@ -207,7 +218,9 @@ impl Supervisor {
             neighbours.filter(|other| self.wanted.contains(&other.id) || plan.are_neighbours(topology, own, other));
         let needs =
             neighbours.map(|other| (other.id, (me != master && other.id != *master).then(|| other.contact.clone())));
-        out.push(Output::Up(ToWorker::Needs(needs.collect(), !self.busy.is_empty() && plan.is_hub(topology, own))));
+        let keeps = me == master && plan.seats.iter().any(|it| topology.node(it.node).is_held() && it.device != Some(*me));
+        let watches = keeps || !self.busy.is_empty() && plan.is_hub(topology, own);
+        out.push(Output::Up(ToWorker::Needs(needs.collect(), watches)));
     }
 
     fn tick(&mut self, now: Instant, out: &mut Vec<Output>) {

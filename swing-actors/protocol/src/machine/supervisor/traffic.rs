@@ -17,8 +17,9 @@ use crate::{
     },
     membership::{StreamInfo, View},
     routing::{Ack, RouterConfig},
-    topology::{Placement, Role},
-    tuple::{Batch, Series},
+    state::Transfer,
+    topology::{Node, Placement, Role},
+    tuple::{Batch, Payload, Series},
     wire::{Note, PeerNote, Response, Watermark, WireTuples, Work, plausible},
 };
 
@@ -31,6 +32,8 @@ pub(super) struct Traffic {
     epoch: Instant,
     unit_timeout: Option<Duration>,
     rate: Option<f64>,
+    /// By node, whether it needs the tuples that only rebuild state in a resumed run.
+    rebuilding: Vec<bool>,
     pub rng: Pcg64Mcg,
     pub children: BTreeSet<ChildId>,
     /// This device's own streams.
@@ -50,7 +53,11 @@ impl Traffic {
     pub fn new(part: &Part, view: Arc<View>, rng: Pcg64Mcg) -> Self {
         let (children, sources, watermarks) = Default::default();
         let (run, epoch, unit_timeout, rate) = (part.run, part.epoch, part.spec.unit_timeout, part.share.rate);
+        let topology = &part.topology;
+        let is_rebuilt = |node: &Node| node.zips() || part.spec.resume.as_ref().is_some_and(|it| it.rebuilds(node));
+        let leads_there = |from| topology.iter().any(|(id, node)| is_rebuilt(node) && topology.leads_to(from, id));
         Self {
+            rebuilding: topology.iter().map(|(id, _)| leads_there(id)).collect(),
             view,
             run,
             epoch,
@@ -141,6 +148,7 @@ impl Traffic {
                 self.has_news |= !self.finished.contains(&confirmation.stream);
                 self.sources.get(&confirmation.stream).copied().into_iter().collect()
             }
+            PeerNote::Nudge(stream) => self.sources.get(&stream).copied().into_iter().collect(),
             PeerNote::Full(_) => self.sources.values().copied().collect(),
             PeerNote::Ask { taker, .. } => self.instance(now, taker, out).into_iter().collect(),
             PeerNote::Received { router, .. } => vec![ChildId::Router(router)],
@@ -155,13 +163,17 @@ impl Traffic {
         let edges = view.topology.edges_from(from);
         for (position, edge) in edges.iter().enumerate().filter(|_| !self.closed).collect::<Vec<_>>() {
             let mut batches = if position + 1 == edges.len() { std::mem::take(&mut batches) } else { batches.clone() };
-            let mut is_all_mine = true;
+            let (mut is_all_mine, mut unwritten) = (true, Vec::new());
             batches.retain_mut(|batch| {
                 let Some(stream) = view.plan.stream(batch.key.stream) else { return false };
                 batch.key.path = batch.key.path.saturating_add(edge.path_offsets[stream.source.index()]);
                 is_all_mine &= stream.device == view.me;
-                true
+                if !self.rebuilding[edge.to.index()] || batch.end {
+                    unwritten.extend(empty_what_is_written(batch, stream));
+                }
+                stream.reaches(edge.to, &view.topology)
             });
+            batches.append(&mut unwritten);
             match view.topology.node(edge.to).placement() {
                 _ if batches.is_empty() => {}
                 None => self.forward(now, ChildId::Router(edge.to), batches, out),
@@ -179,15 +191,15 @@ impl Traffic {
         now: Instant,
         from: (ChildId, u64),
         to: DeviceId,
-        delivery: (Vec<Batch>, Option<Duration>),
+        (batches, time_limit, transfer): (Vec<Batch>, Option<Duration>, Option<Box<Transfer>>),
         out: &mut Vec<Output>,
     ) {
-        let (node, (batches, time_limit)) = (from.0.node(), delivery);
+        let (node, reply) = (from.0.node(), Reply::Local(from.0, from.1));
         if to == self.view.me {
-            return self.deliver(now, node, Delivery { batches, time_limit, reply: Reply::Local(from.0, from.1) }, out);
+            return self.deliver(now, node, Delivery { batches, time_limit, transfer, reply }, out);
         }
-        let tuples = self.pack(now, &batches);
-        let work = Work { run: self.run, node, asker: self.view.me, epoch: self.view.plan.epoch(), time_limit, tuples };
+        let (tuples, epoch) = (self.pack(now, &batches), self.view.plan.epoch());
+        let work = Work { run: self.run, node, asker: self.view.me, epoch, time_limit, tuples, transfer };
         let relay = self.view.relay_for(to);
         out.push(Output::Up(ToWorker::Request { from, via: relay.unwrap_or(to), onward: relay.map(|_| to), work }));
     }
@@ -207,7 +219,7 @@ impl Traffic {
             Some(batches) => self.deliver(
                 now,
                 work.node,
-                Delivery { batches, time_limit: work.time_limit.map(plausible), reply },
+                Delivery { batches, time_limit: work.time_limit.map(plausible), transfer: work.transfer, reply },
                 out,
             ),
             None => self.respond(reply, Response::NotReady, out),
@@ -321,7 +333,7 @@ impl Traffic {
         if !self.children.contains(&id) && !self.closed {
             let child: Child = match self.view.topology.role(node)? {
                 Role::Stage(_) => Box::new(Stage::new(&self.view, node, self.unit_timeout)),
-                Role::Sink(Placement::WithSource) => Box::new(Sink::new(now, self.view.clone(), node)),
+                Role::Sink(Placement::WithSource) => Box::new(Sink::new(now, self.view.clone(), node, None)),
                 _ => return None,
             };
             self.start(id, child, out);
@@ -330,7 +342,11 @@ impl Traffic {
     }
 
     fn deliver(&mut self, now: Instant, node: NodeId, delivery: Delivery, out: &mut Vec<Output>) {
-        match self.instance(now, node, out) {
+        let taker = match &delivery.transfer {
+            Some(it) if it.is_for_keeper => Some(ChildId::Keeper(node)).filter(|id| self.children.contains(id)),
+            _ => self.instance(now, node, out),
+        };
+        match taker {
             Some(id) => out.push(Output::Child(id, Input::Deliver(delivery))),
             None => self.respond(delivery.reply, Response::NotReady, out),
         }
@@ -370,5 +386,19 @@ impl Traffic {
 }
 
 fn local(batches: Vec<Batch>) -> Delivery {
-    Delivery { batches, time_limit: None, reply: Reply::Unwanted }
+    Delivery { batches, time_limit: None, transfer: None, reply: Reply::Unwanted }
+}
+
+/// Empties the tuples whose results an earlier run has written, so that no unit works on them again. Returns the others
+/// as a batch of their own, if it has both kinds.
+fn empty_what_is_written(batch: &mut Batch, stream: &StreamInfo) -> Option<Batch> {
+    let written = match batch.end {
+        true => usize::from(stream.is_sealed),
+        false => stream.write_from.saturating_sub(batch.key.seq).min(batch.count() as u64) as usize,
+    };
+    let rest = (0 < written && written < batch.count()).then(|| batch.slice(written..batch.count()));
+    if written > 0 {
+        batch.payload = Payload::empty(written);
+    }
+    rest
 }

@@ -201,7 +201,7 @@ impl Router {
                     if let Some(incarnation) = self.downstreams.get(&to).filter(|_| to != self.view.me) {
                         self.sent.insert(id, ((to, *incarnation), batches.clone()));
                     }
-                    out.push(Output::Send { id, to, batches, time_limit });
+                    out.push(Output::Send { id, to, batches, time_limit, transfer: None });
                 }
                 Action::Dropped(batch) => {
                     given_up.push(batch.with_fault(Fault::Dropped { half_done: self.depths.0 > 1 }))

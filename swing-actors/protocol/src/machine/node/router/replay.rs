@@ -52,7 +52,7 @@ impl Replay {
         streams.sort_unstable();
         streams.dedup();
         for stream in streams.into_iter().filter_map(|id| view.plan.stream(id)) {
-            for &taker in self.takers.iter().filter(|taker| view.topology.paths(stream.source, **taker) > 0) {
+            for &taker in self.takers.iter().filter(|taker| stream.reaches(**taker, &view.topology)) {
                 let ask = PeerNote::Ask { router: self.unit, taker, stream: stream.id };
                 let devices = view.plan.takers(&view.topology, taker, stream.device);
                 out.extend(devices.into_iter().map(|member| Output::Note(member.id, ask.clone())));

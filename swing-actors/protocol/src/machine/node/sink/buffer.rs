@@ -12,6 +12,7 @@ use crate::{
     membership::{StreamInfo, StreamState},
     ordering::Reorder,
     report::{LatencyMeter, StreamAccount},
+    state::{Digest, Ending, Mark, Progress},
     tuple::{Batch, Counts, Fault, Series},
     wire::{Confirmation, Watermark},
 };
@@ -35,6 +36,13 @@ pub(super) struct StreamBuffer {
     pub closed: bool,
     /// Those that are yet to be written.
     pub gaps: Vec<(u64, String)>,
+    first_gap: Option<u64>,
+    /// Whether its end gave results.
+    is_sealed: bool,
+    is_cut_short: bool,
+    digest: Option<Digest>,
+    /// The first failure that the output had before the run was resumed.
+    pub earlier_failure: Option<(u64, String)>,
     /// How many losses of state it has had gaps for.
     pub losses: u64,
     latencies: VecDeque<Duration>,
@@ -55,6 +63,11 @@ impl StreamBuffer {
             end: None,
             closed: false,
             gaps: Vec::new(),
+            first_gap: None,
+            is_sealed: stream.is_sealed,
+            is_cut_short: false,
+            digest: None,
+            earlier_failure: None,
             losses: 0,
             latencies: VecDeque::new(),
             dropped_half_done: 0,
@@ -94,6 +107,7 @@ impl StreamBuffer {
 
     /// Skips what lies below the floor. Returns whether this sink begins there.
     pub fn follow(&mut self, watermark: &Watermark, me: Incarnation, on_master: bool) -> bool {
+        self.digest = watermark.digest;
         if self.begun {
             self.skip_to(watermark.floor);
             return false;
@@ -131,36 +145,67 @@ impl StreamBuffer {
     }
 
     pub fn note_gap(&mut self, reason: &str) {
-        self.gaps.push((self.released.next.max(self.stream.write_from), reason.into()));
+        let seq = self.released.next.max(self.stream.write_from);
+        self.first_gap.get_or_insert(seq);
+        self.gaps.push((seq, reason.into()));
+    }
+
+    /// Its place, once all that it has released is written.
+    pub fn progress(&self) -> Progress<'_> {
+        let ending = match self.has_ended() && !self.is_cut_short {
+            true if self.is_sealed => Ending::Sealed,
+            true => Ending::Finished,
+            false => Ending::Unfinished,
+        };
+        let failure = self.earlier_failure.clone().or_else(|| self.released.first_failure.clone());
+        let (source, next) = (Some(self.stream.source), self.released.next.max(self.stream.write_from));
+        let mut mark = Mark { source, next, ending, digest: self.digest, failure };
+        self.first_gap.iter().filter(|_| self.stream.is_recorded()).for_each(|gap| mark.cut_to((*gap, false)));
+        Progress { stream: &self.stream, mark, is_over: self.closed || self.has_ended() }
     }
 
     /// Releases up to `most` tuples whose turn has come, and counts them.
     pub fn release(&mut self, now: Instant, mut most: usize, meter: &mut LatencyMeter, entries: &mut Vec<Entry>) {
         while self.begun
             && !self.closed
+            && self.gaps.is_empty()
             && let Some((first, parts)) = self.reorder.pop(self.stride(most))
         {
             let (count, fault) = (parts[0].count(), Fault::worst(&parts).cloned());
             most -= count;
-            let is_end = parts[0].end;
+            let (is_end, is_wanted) = (parts[0].end, first >= self.stream.write_from);
+            match &fault {
+                Some(Fault::StateLost(reason)) => self.note_gap(reason),
+                Some(Fault::Failed(reason)) if is_end => self.note_gap(reason),
+                Some(fault) if !is_wanted && !is_end => self.note_unrebuilt(first, fault.error().unwrap_or("it was dropped")),
+                _ => {}
+            }
             if is_end {
                 self.end = Some((first, false));
+                self.is_cut_short = fault.is_some();
+                self.is_sealed |= parts.iter().any(|part| part.bytes() > 0);
             } else {
                 self.released.next = first + count as u64;
             }
-            match fault {
-                Some(Fault::Failed(reason)) if is_end => self.note_gap(&reason),
-                _ if is_end || first < self.stream.write_from => {}
-                Some(Fault::Failed(ref error)) => self.fail(first, count as u64, error),
-                Some(Fault::Dropped { .. }) => self.released.counts += Counts::missing(count as u64, true),
+            match fault.as_ref().map(Fault::error) {
+                _ if is_end || !is_wanted => {}
+                Some(Some(error)) => self.fail(first, count as u64, error),
+                Some(None) => self.released.counts += Counts::missing(count as u64, true),
                 None => {
                     self.released.counts += Counts { delivered: count as u64, ..Counts::default() };
                     meter.record(now.saturating_duration_since(parts[0].born), count);
                 }
             }
-            if first >= self.stream.write_from {
+            if is_wanted {
                 entries.push(Entry::Tuples(self.stream.clone(), parts));
             }
+        }
+    }
+
+    /// A tuple that was read again to rebuild state did not get through, as it did before.
+    fn note_unrebuilt(&mut self, seq: u64, why: &str) {
+        if self.earlier_failure.is_none() && self.first_gap.is_none() {
+            self.note_gap(&format!("state could not be rebuilt from seq {seq}: {why}"));
         }
     }
 
@@ -214,6 +259,10 @@ impl StreamBuffer {
         if !self.stream.live {
             self.note_gap("the run went on without this device");
         }
+        if self.reorder.next_seq() < self.stream.write_from {
+            self.note_unrebuilt(self.reorder.next_seq(), "it was dropped");
+        }
+        self.reorder.skip_to(floor.min(self.stream.write_from));
         let skipped = self.reorder.skip_to(floor);
         self.released.counts += Counts::missing(skipped, self.stream.live);
         self.released.next = floor;

@@ -20,6 +20,7 @@ use crate::{
     machine::Machine,
     membership::{Gap, Hosting, Seat, StreamInfo, View},
     report::{ActorKind, ActorReport, Detail, Holdup, LatencyMeter, SinkCounts},
+    state::{Recorder, Resume},
     topology::Placement,
     tuple::{Counts, Series, count_all},
     wire::{PeerNote, Response},
@@ -40,6 +41,7 @@ pub(crate) struct Sink {
     buffers: Vec<StreamBuffer>,
     /// The counts of the streams that have left the plan.
     retired: Counts,
+    recorder: Option<Recorder>,
     thread: Thread,
     last_handed: Instant,
     stride: Stride,
@@ -63,13 +65,14 @@ enum Thread {
 }
 
 impl Sink {
-    pub fn new(now: Instant, view: Arc<View>, node: NodeId) -> Self {
+    pub fn new(now: Instant, view: Arc<View>, node: NodeId, resume: Option<Arc<Resume>>) -> Self {
         let own = view.topology.node(node);
         Self {
             local: own.placement() == Some(Placement::WithSource),
             leads: view.topology.sink_names().first() == Some(&own.name.as_str()),
             buffers: Vec::new(),
             retired: Counts::default(),
+            recorder: resume.map(|resume| Recorder::new(view.topology.clone(), resume)),
             thread: Thread::Unopened,
             last_handed: now,
             stride: Stride(1),
@@ -102,7 +105,9 @@ impl Sink {
         for stream in plan.streams.iter().filter(is_mine) {
             let paths = topology.paths(stream.source, self.node);
             if paths > 0 && self.buffers.iter().all(|buffer| buffer.stream.id != stream.id) {
-                self.buffers.push(StreamBuffer::new(stream, paths, self.local));
+                let mut buffer = StreamBuffer::new(stream, paths, self.local);
+                buffer.earlier_failure = self.recorder.as_ref().and_then(|recorder| recorder.earlier_failure(stream));
+                self.buffers.push(buffer);
             }
         }
         self.note_lost_state();
@@ -194,7 +199,9 @@ impl Sink {
         let count = |entry: &Entry| if let Entry::Tuples(_, parts) = entry { parts[0].count() } else { 0 };
         self.thread = Thread::Writing(entries.iter().map(stream_of).collect(), entries.iter().map(count).sum(), 0);
         self.last_handed = now;
-        out.push(order(SinkOrder::Write { entries, urgent }));
+        let progress = || Vec::from_iter(self.buffers.iter().map(StreamBuffer::progress));
+        let update = self.recorder.as_mut().and_then(|recorder| recorder.update(&progress())).map(Box::new);
+        out.push(order(SinkOrder::Write { entries, update, urgent }));
     }
 
     fn pump(&mut self, now: Instant, out: &mut Vec<Output>) {
@@ -286,6 +293,11 @@ impl Machine for Sink {
                     }
                     self.note_lost_state();
                 }
+            }
+            Input::Checkpoint(node, checkpoint) => {
+                return if let Some(recorder) = &mut self.recorder {
+                    recorder.take(node, checkpoint);
+                };
             }
             Input::View(view) if !self.stopping => self.follow(view),
             Input::Note(from, PeerNote::Ask { router, stream, .. }) => {

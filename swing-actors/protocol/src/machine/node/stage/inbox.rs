@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use smallvec::SmallVec;
 
+use super::turns::Turn;
 use crate::{
     ids::{Key, NodeId, StreamId},
     machine::node::{streams::Streams, threads::Step},
@@ -13,8 +14,8 @@ use crate::{
     tuple::{Batch, Fault, Payload, Series},
 };
 
-/// A step for the stage's thread, and its output with all but the items.
-pub(super) type Turn = (Step, Batch);
+/// Several folds all have a checkpoint at each multiple of this, from which a run can be resumed.
+const ALIGNED_EVERY: u64 = 1024;
 
 pub(super) struct Inbox {
     topology: Arc<Topology>,
@@ -23,6 +24,7 @@ pub(super) struct Inbox {
     buffers: Vec<Buffer>,
     /// For the left and right side of a join, whether a stream of it has ended.
     has_ended: [bool; 2],
+    is_one_of_several_folds: bool,
 }
 
 struct Buffer {
@@ -36,17 +38,19 @@ struct Buffer {
 
 impl Inbox {
     pub fn new(topology: Arc<Topology>, node: NodeId) -> Self {
-        Self { topology, node, buffers: Vec::new(), has_ended: [false; 2] }
+        let folds = topology.nodes.iter().filter(|node| node.is_held()).count();
+        let is_one_of_several_folds = topology.node(node).is_held() && folds > 1;
+        Self { topology, node, buffers: Vec::new(), has_ended: [false; 2], is_one_of_several_folds }
     }
 
     /// Has a buffer for each flowing stream that leads here.
     pub fn follow(&mut self, view: &View, streams: &Streams) {
         let own_only = self.topology.node(self.node).placement() == Some(Placement::WithSource);
         self.buffers.retain(|buffer| streams.info(buffer.stream.id).is_some());
-        for stream in view.plan.streams.iter().filter(|stream| !own_only || stream.device == view.me) {
+        for stream in view.plan.streams_and_replays().filter(|stream| !own_only || stream.device == view.me) {
             let paths = self.topology.paths(stream.source, self.node);
             match streams.info(stream.id) {
-                _ if paths == 0 => {}
+                _ if !stream.reaches(self.node, &self.topology) => {}
                 None => self.has_ended[self.side_of(stream)] = true,
                 Some(stream) if self.buffers.iter().all(|buffer| buffer.stream.id != stream.id) => {
                     let reorder = Reorder::new(stream.first, paths);
@@ -84,16 +88,26 @@ impl Inbox {
     /// Releases up to `most` tuples of each stream, or of `only` one.
     pub fn take(&mut self, now: Instant, only: Option<StreamId>, most: usize, streams: &Streams) -> Vec<Turn> {
         let mut turns = Vec::new();
-        let zips = self.topology.node(self.node).placement() == Some(Placement::Master);
+        let zips = self.topology.node(self.node).zips();
         while zips && turns.len() < most && self.zip(now, &mut turns) {}
         let paired = if zips { self.paired() } else { [None; 2] };
         for index in (0..self.buffers.len()).filter(|index| !paired.contains(&Some(*index))) {
             let Buffer { stream, reorder, .. } = &self.buffers[index];
             let is_taken = only.is_none_or(|only| only == stream.id);
             let mut most = if is_taken { streams.room(stream.id, reorder.next_seq()).min(most) } else { 0 };
-            while let Some(turn) = self.release(now, index, most) {
+            if self.is_one_of_several_folds {
+                most = most.min((ALIGNED_EVERY - reorder.next_seq() % ALIGNED_EVERY) as usize);
+            }
+            // A fold's last checkpoint before an end must be one of its own, as a run may be resumed from there.
+            let is_held = self.topology.node(self.node).is_held();
+            while !(is_held && !turns.is_empty() && self.buffers[index].reorder.peek().is_some_and(|next| next.end))
+                && let Some(turn) = self.release(now, index, most)
+            {
                 most -= turn.0.count;
                 turns.push(turn);
+            }
+            if is_held && turns.last().is_some_and(|(step, _)| step.end) {
+                break;
             }
         }
         turns
@@ -133,7 +147,7 @@ impl Inbox {
             let left_paths = self.topology.left_paths(stream.source, self.node);
             parts.into_iter().for_each(|part| sides[usize::from(part.key.path >= left_paths)].push(part.payload));
         }
-        (Step { stream, first: output.key.seq, count: output.count(), sides, end: output.end }, output)
+        (Step { stream, first: output.key.seq, count: output.count(), sides, time: output.time, end: output.end }, output)
     }
 
     /// For a join of different sources, the earliest running stream on each side.

@@ -1,6 +1,10 @@
-//! A stage: a stateful unit or a join. It applies each tuple once and in order.
+//! A stage: a stateful unit, a fold or a join. It applies each tuple once and in order.
 
+mod host;
 mod inbox;
+mod instances;
+mod rebuild;
+mod turns;
 
 use std::{
     collections::BTreeMap,
@@ -8,24 +12,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::inbox::{Inbox, Turn};
+use self::{host::Host, inbox::Inbox, instances::Instance, rebuild::Rebuild};
 use super::{
-    messages::{Input, Output},
+    messages::{Delivery, Input, Output},
     streams::{Gauge, Streams},
-    task::{FINISH_WITHIN, LOOK_EVERY, RETRY_BUILD, Stride, Task},
-    threads::{Feedback, InstanceEvent, InstanceOrder, Order, Severity, Step, UnitError},
+    task::{FINISH_WITHIN, LOOK_EVERY, Stride},
+    threads::Feedback,
 };
 use crate::{
     ids::{NodeId, StreamId},
     machine::Machine,
-    membership::{Failure, Hosting, View},
+    membership::{Upset, View},
     report::{ActorKind, ActorReport},
-    topology::Placement,
+    topology::{Held, Placement},
     tuple::{Batch, Fault, Series, count_all},
     wire::{PeerNote, Response},
 };
 
 pub(crate) struct Stage {
+    view: Arc<View>,
     node: NodeId,
     placement: Option<Placement>,
     time_limit: Option<Duration>,
@@ -41,9 +46,15 @@ pub(crate) struct Stage {
     /// When to try again, after it could not be built.
     build_at: Option<Instant>,
     lacking: bool,
-    /// The generation of the seat that it gave up for that. The master moves such a seat as one with no state, so none
-    /// may be gathered until the master has heard.
-    resigned: Option<u32>,
+    /// It has given up its seat, for that or after a crash. No state may be gathered until the master has heard.
+    resigned: bool,
+    /// For a fold.
+    host: Option<Host>,
+    rebuild: Option<Rebuild>,
+    /// The stream that an instance here last gave results of, and how far. A rebuilt one does not give those again.
+    emitted: Option<(StreamId, u64)>,
+    /// The latest loss of its state, and the streams that have carried the news to their sinks.
+    loss: Option<(Fault, Vec<StreamId>)>,
     look_at: Option<Instant>,
     longest: Duration,
     stride: Stride,
@@ -52,23 +63,13 @@ pub(crate) struct Stage {
     report: ActorReport,
 }
 
-#[derive(Default)]
-struct Instance {
-    number: u64,
-    built: bool,
-    /// What it has been given, or is to be given once it is built.
-    turns: Vec<Turn>,
-    task: Option<Task>,
-    broke: bool,
-    finishing: bool,
-}
-
 impl Stage {
     pub fn new(view: &Arc<View>, node: NodeId, unit_timeout: Option<Duration>) -> Self {
         let own = view.topology.node(node);
         // One that is placed like a unit is work for its device. The others are parts of a source or a sink.
         let kind = if own.is_placeable() { ActorKind::Unit } else { ActorKind::Stage };
         Self {
+            view: view.clone(),
             placement: own.placement(),
             time_limit: unit_timeout,
             streams: Streams::default(),
@@ -79,7 +80,11 @@ impl Stage {
             numbered: 0,
             build_at: None,
             lacking: false,
-            resigned: None,
+            resigned: false,
+            host: own.is_held().then(Host::new),
+            rebuild: None,
+            emitted: None,
+            loss: None,
             look_at: None,
             longest: Duration::ZERO,
             stride: Stride(1),
@@ -90,131 +95,97 @@ impl Stage {
         }
     }
 
-    fn follow(&mut self, view: &View, out: &mut Vec<Output>) {
-        let generation = match view.plan.seat(self.node) {
-            Some(seat) => (seat.device == Some(view.me)).then_some(seat.generation),
-            None => Some(0),
-        };
+    fn follow(&mut self, view: Arc<View>, out: &mut Vec<Output>) {
+        self.view = view.clone();
+        let seat = view.plan.seat(self.node);
+        let generation = seat.map_or(Some(0), |seat| (seat.device == Some(view.me)).then_some(seat.generation));
+        let replay = seat.and_then(|seat| seat.replay.as_ref()).filter(|_| generation.is_some());
         if std::mem::replace(&mut self.generation, generation) != generation {
-            self.resigned = None;
+            self.resigned = false;
             // Every tuple that is still needed will come again, to a fresh instance.
             self.inbox = Inbox::new(view.topology.clone(), self.node);
-            let old = std::mem::take(&mut self.instances);
-            out.extend(old.into_values().map(|instance| order(instance.number, InstanceOrder::Discard)));
+            self.discard_all(out);
+            self.host.iter_mut().for_each(|host| host.restart(generation.unwrap_or(0)));
+            self.rebuild = replay.map(|replay| Rebuild::new(self.node, replay.clone()));
         }
-        for stream in self.streams.follow(view) {
+        self.rebuild.take_if(|_| replay.is_none());
+        for stream in self.streams.follow(&view) {
             self.instances.get_mut(&Some(stream)).into_iter().for_each(|instance| instance.finish(out));
         }
         if generation.is_some() {
-            self.inbox.follow(view, &self.streams);
+            self.inbox.follow(&view, &self.streams);
         }
     }
 
-    fn hear(&mut self, now: Instant, number: u64, event: InstanceEvent, out: &mut Vec<Output>) {
-        let Some((&key, instance)) = self.instances.iter_mut().find(|(_, it)| it.number == number) else { return };
-        match (event, &mut instance.task) {
-            (InstanceEvent::Built(Ok(())), _) => {
-                instance.built = true;
-                out.extend(std::mem::take(&mut self.lacking).then_some(Output::Hosting(Hosting::Ready)));
-            }
-            (InstanceEvent::Built(Err(UnitError { message, severity })), _) => {
-                out.push(order(number, InstanceOrder::Discard));
-                let stranded = self.instances.remove(&key).into_iter().flat_map(|instance| instance.turns);
-                self.emit(stranded.map(|(_, output)| output.with_fault(Fault::failed(&message))).collect(), out);
-                (self.lacking, self.build_at) = (true, Some(now + RETRY_BUILD));
-                self.resigned = self.generation.filter(|_| self.placement == Some(Placement::Assigned));
-                out.push(match self.placement {
-                    Some(Placement::Assigned) if severity != Severity::Fatal => {
-                        Output::Hosting(Hosting::Lacks(message))
-                    }
-                    _ => Output::Fail(Failure::new(message)),
-                });
-            }
-            (InstanceEvent::Outcomes(outcomes), Some(task)) => {
-                self.longest = self.longest.max(task.stuck());
-                let mut outputs = Vec::new();
-                for outcome in outcomes {
-                    let Some((_, batch, error)) = task.take(outcome, &mut outputs) else { continue };
-                    instance.broke |= error.severity > Severity::Failed;
-                    match error.severity {
-                        Severity::Fatal => {
-                            self.halted = true;
-                            out.push(Output::Fail(Failure::new(error.message)));
-                        }
-                        Severity::Broken => {
-                            let message = format!("{}; the unit has lost its state, and starts afresh", error.message);
-                            outputs.push(batch.with_fault(Fault::failed(&message)));
-                        }
-                        Severity::Failed => outputs.push(batch.with_fault(Fault::failed(&error.message))),
-                    }
+    fn take(&mut self, now: Instant, Delivery { batches, transfer, reply, .. }: Delivery, out: &mut Vec<Output>) {
+        match (transfer, &mut self.host) {
+            (Some(transfer), Some(host)) if Some(transfer.generation) == self.generation => {
+                let has_windows = self.view.topology.node(self.node).held == Some(Held::BySource);
+                for position in host.restore(now, *transfer, has_windows) {
+                    self.inbox.skip_to(position.stream, position.next.saturating_add(position.has_ended.into()));
                 }
-                self.emit(outputs, out);
             }
-            (InstanceEvent::Paused, Some(task)) => task.paused = true,
-            (InstanceEvent::Worked(took), Some(_)) => self.conclude(key, took, out),
-            (InstanceEvent::Finished(finished), _) => {
-                self.instances.remove(&key);
-                out.push(order(number, InstanceOrder::Discard));
-                out.extend(finished.err().map(Failure::new).map(Output::Fail));
+            (Some(_), _) => return out.push(Output::Respond(reply, Response::NotReady)),
+            (None, _) => {
+                self.report.tuples_in += count_all(batches.iter().filter(|batch| !batch.end)) as u64;
+                self.gauge.see(&batches);
+                batches.into_iter().for_each(|batch| self.inbox.insert(now, batch));
             }
-            _ => {}
         }
+        out.push(Output::Respond(reply, Response::Received));
     }
 
-    fn emit(&mut self, outputs: Vec<Batch>, out: &mut Vec<Output>) {
+    /// Passes results on, unless they wait for a checkpoint or have been passed on before.
+    fn emit(&mut self, mut outputs: Vec<Batch>, out: &mut Vec<Output>) {
+        if let Some(rebuild) = self.rebuild.as_mut().filter(|_| !self.resigned) {
+            let upset = rebuild.absorb(&mut outputs, &self.streams);
+            self.inbox.skip_to(rebuild.stream(), rebuild.next());
+            out.push(rebuild.confirm());
+            upset.into_iter().for_each(|upset| self.report_upset(upset, out));
+        }
+        if self.resigned {
+            return;
+        }
+        if let Some((stream, next)) = self.emitted {
+            let is_old = |batch: &Batch| batch.key.stream == stream && batch.key.seq < next;
+            let new = |batch: Batch| match is_old(&batch) {
+                true => (batch.end_seq() > next).then(|| batch.slice((next - batch.key.seq) as usize..batch.count())),
+                false => Some(batch),
+            };
+            outputs = outputs.into_iter().filter_map(new).collect();
+        }
+        if let Some((loss, told)) = &mut self.loss {
+            told.retain(|stream| self.streams.info(*stream).is_some());
+            while let Some(place) = outputs.iter().position(|batch| !told.contains(&batch.key.stream)) {
+                let batch = outputs[place].clone();
+                told.push(batch.key.stream);
+                let rest = (batch.count() > 1).then(|| batch.slice(1..batch.count()));
+                outputs.splice(place..=place, [batch.slice(0..1).with_fault(loss.clone())].into_iter().chain(rest));
+            }
+        }
         self.report.tuples_out += count_all(outputs.iter().filter(|output| !output.end)) as u64;
+        if let Some(host) = &mut self.host {
+            return host.results.append(&mut outputs);
+        }
+        let last = outputs.last().filter(|_| self.can_replay());
+        self.emitted = last.map(|last| (last.key.stream, last.end_seq())).or(self.emitted);
         out.push(Output::Emit(outputs));
     }
 
-    /// Ends an instance's task. What it left undone is its next, or that of the instance that replaces it.
-    fn conclude(&mut self, key: Option<StreamId>, took: Duration, out: &mut Vec<Output>) {
-        let Some(instance) = self.instances.get_mut(&key) else { return };
-        let Some(task) = instance.task.take() else { return };
-        self.stride.learn(task.taken, took);
-        self.report.busy += took;
-        instance.turns = without_first(std::mem::take(&mut instance.turns), task.taken);
-        if instance.broke {
-            out.push(order(instance.number, InstanceOrder::Discard));
-            self.report.restarts += 1;
-            let (turns, is_over) = (std::mem::take(&mut instance.turns), instance.finishing);
-            self.instances.remove(&key);
-            if !is_over && !turns.is_empty() {
-                self.build(key, turns, out);
-            }
-        }
+    fn can_replay(&self) -> bool {
+        self.view.plan.seat(self.node).is_some_and(|seat| seat.can_replay || seat.replay.is_some())
     }
 
-    fn build(&mut self, key: Option<StreamId>, turns: Vec<Turn>, out: &mut Vec<Output>) {
-        self.numbered += 1;
-        self.instances.insert(key, Instance { number: self.numbered, turns, ..Instance::default() });
-        out.push(order(self.numbered, InstanceOrder::Build));
-    }
-
-    /// Fails the tuples that overrun the user's limit. Their instances go, state and all.
-    fn look(&mut self, now: Instant, out: &mut Vec<Output>) {
-        for key in Vec::from_iter(self.instances.keys().copied()) {
-            let Some(Instance { task: Some(task), broke, .. }) = self.instances.get_mut(&key) else { continue };
-            let (true, Some(limit)) = (task.overruns(self.time_limit), self.time_limit) else { continue };
-            let error =
-                format!("the unit took longer than {limit:?} and lost its state; raise --unit-timeout to allow more");
-            let (failed, took) = (task.pop(1), now.saturating_duration_since(task.started));
-            *broke = true;
-            self.emit(failed.iter().map(|batch| batch.with_fault(Fault::failed(&error))).collect(), out);
-            self.conclude(key, took, out);
-        }
+    fn report_upset(&mut self, upset: Upset, out: &mut Vec<Output>) {
+        self.resigned |= upset != Upset::Rebuilt;
+        out.extend(self.generation.map(|generation| Output::Upset(generation, upset)));
     }
 
     fn pump(&mut self, now: Instant, out: &mut Vec<Output>) {
-        for instance in self.instances.values_mut() {
-            let Some(task) = instance.task.as_mut().filter(|task| task.paused) else { continue };
-            if instance.finishing || task.may_go_on(&self.streams) {
-                task.paused = false;
-                out.push(order(instance.number, InstanceOrder::Resume));
-            }
-        }
+        self.resume_paused(out);
         if let Some(deadline) = self.stop_by {
             if deadline <= now || self.instances.is_empty() {
-                out.extend(self.instances.values().map(|instance| order(instance.number, InstanceOrder::Discard)));
+                self.discard_all(out);
                 out.push(Output::Stopped(self.sample()));
             }
             return;
@@ -222,50 +193,28 @@ impl Stage {
         if self.look_at.take_if(|at| *at <= now).is_some() {
             self.look(now, out);
         }
-        // An instance is built with its first tuple, since most devices never get one.
         self.build_at = self.build_at.filter(|at| now < *at);
-        let per_source = self.placement == Some(Placement::WithSource);
-        let wanted = self.inbox.ready().map(|stream| per_source.then_some(stream));
-        let wanted = wanted.chain((self.lacking && !per_source).then_some(None));
-        for key in
-            wanted.filter(|_| self.build_at.is_none() && self.resigned.is_none() && !self.halted).collect::<Vec<_>>()
-        {
-            if !self.instances.contains_key(&key) {
-                self.build(key, Vec::new(), out);
-            }
-        }
-        let is_free = |it: &Instance| it.built && it.task.is_none() && !it.finishing && !self.halted;
-        for (key, instance) in self.instances.iter_mut().filter(|(_, instance)| is_free(instance)) {
-            if instance.turns.is_empty() {
-                instance.turns = self.inbox.take(now, *key, self.stride.0, &self.streams);
-            }
-            if !instance.turns.is_empty() {
-                let (steps, outputs): (_, Vec<_>) = instance.turns.iter().cloned().unzip();
-                instance.task = Some(Task::new(now, outputs));
-                out.push(order(instance.number, InstanceOrder::Work(steps)));
-            }
+        // With no seat, an instance is built only to learn whether it can be.
+        let is_ready = self.generation.is_none() || self.host.as_ref().is_none_or(Host::may_work);
+        if is_ready && !self.resigned && !self.halted {
+            self.build_wanted(out);
+            self.hand_out(now, out);
         }
         let is_working = self.instances.values().any(|instance| instance.task.is_some());
         self.look_at = is_working.then(|| self.look_at.unwrap_or(now + LOOK_EVERY));
-        self.gauge.set(self.inbox.bytes(), out);
+        self.host.iter_mut().for_each(|host| host.pump(now, &self.view, &self.streams, out));
+        self.gauge.set(self.inbox.bytes() + self.host.as_ref().map_or(0, Host::bytes), out);
     }
 
     fn sample(&self) -> Box<ActorReport> {
         let tasks = || self.instances.values().filter_map(|instance| instance.task.as_ref());
         Box::new(ActorReport {
             mailbox: self.inbox.depth(),
-            holding: tasks().next().is_some(),
+            holding: tasks().next().is_some()
+                || self.view.hears(self.view.master) && self.host.as_ref().is_some_and(|host| !host.is_idle()),
             holdup: tasks().filter_map(|task| task.holdup(self.longest)).min(),
             ..self.report.clone()
         })
-    }
-}
-
-impl Instance {
-    fn finish(&mut self, out: &mut Vec<Output>) {
-        if !std::mem::replace(&mut self.finishing, true) {
-            out.push(order(self.number, InstanceOrder::Finish));
-        }
     }
 }
 
@@ -275,23 +224,26 @@ impl Machine for Stage {
 
     fn handle(&mut self, now: Instant, input: Input, out: &mut Vec<Output>) {
         match input {
-            Input::Deliver(delivery) => {
-                self.report.tuples_in += count_all(delivery.batches.iter().filter(|batch| !batch.end)) as u64;
-                self.gauge.see(&delivery.batches);
-                delivery.batches.into_iter().for_each(|batch| self.inbox.insert(now, batch));
-                out.push(Output::Respond(delivery.reply, Response::Received));
-            }
+            Input::Deliver(delivery) => self.take(now, delivery, out),
             Input::Thread(Feedback::Instance(number, event)) => self.hear(now, number, event, out),
+            Input::Answered(id, response) => {
+                self.host.iter_mut().for_each(|host| host.settle(now, id, matches!(response, Response::Received)));
+            }
             Input::Watermark(watermark) => {
                 self.streams.set_watermark(&watermark);
                 self.inbox.skip_to(watermark.stream, watermark.floor);
             }
-            Input::View(view) => self.follow(&view, out),
-            Input::Note(from, PeerNote::Ask { router, stream, .. }) => {
+            Input::View(view) => self.follow(view, out),
+            // A fold does not know what it lacks until it has its checkpoint.
+            Input::Note(from, PeerNote::Ask { router, stream, .. })
+                if self.host.as_ref().is_none_or(|host| host.log().is_some()) =>
+            {
                 let received = self.inbox.reorder(stream).map(|reorder| reorder.received());
                 return out
                     .extend(received.map(|ranges| Output::Note(from, PeerNote::Received { router, stream, ranges })));
             }
+            // Repeated, because a note is lost with its link.
+            Input::Tick => return out.extend(self.rebuild.iter().map(Rebuild::confirm)),
             Input::Leave if self.placement == Some(Placement::Assigned) => self.halted = true,
             Input::Stop(_) => {
                 self.stop_by = Some(now + FINISH_WITHIN);
@@ -304,27 +256,11 @@ impl Machine for Stage {
     }
 
     fn next_wake(&self) -> Option<Instant> {
-        self.stop_by.or(self.look_at.into_iter().chain(self.build_at).min())
+        let host = self.host.as_ref().and_then(|host| host.next_wake(&self.view));
+        self.stop_by.or([self.look_at, self.build_at, host].into_iter().flatten().min())
     }
 
     fn wake(&mut self, now: Instant, out: &mut Vec<Output>) {
         self.pump(now, out);
     }
-}
-
-/// The turns without their first `count` tuples.
-fn without_first(turns: Vec<Turn>, mut count: usize) -> Vec<Turn> {
-    let rest = |(step, output): Turn| {
-        let places = count.min(step.count)..step.count;
-        count -= places.start;
-        (!places.is_empty()).then(|| {
-            let sides = step.sides.map(|side| side.iter().map(|payload| payload.slice(places.clone())).collect());
-            (Step { first: step.first + places.start as u64, count: places.len(), sides, ..step }, output.slice(places))
-        })
-    };
-    turns.into_iter().filter_map(rest).collect()
-}
-
-fn order(instance: u64, order: InstanceOrder) -> Output {
-    Output::Thread(Order::Instance(instance, order))
 }

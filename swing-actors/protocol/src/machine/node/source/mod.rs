@@ -1,23 +1,28 @@
 //! The source: it numbers what its thread reads, paces that reading by the sinks' confirmations, and publishes the
 //! stream's watermark.
 
+mod again;
+
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use rustc_hash::FxHashMap;
 
+use self::again::Earlier;
 use super::{
     messages::{Audience, Input, Output},
-    threads::{Feedback, Order, SourceEvent, SourceOrder},
+    threads::{Feedback, Order, Read, SourceEvent, SourceOrder, Start},
 };
 use crate::{
     delivery::{Pace, Shedding, SinkId, Window},
-    ids::{DeviceId, Key, NodeId, StreamId},
+    ids::{DeviceId, Incarnation, Key, NodeId, StreamId},
     machine::Machine,
     membership::{Failure, Gap, Phase, StreamInfo, StreamState, View},
     report::{ActorKind, ActorReport, Detail, Holdup},
+    state::{Digest, Resume},
     topology::{Opened, Placement, Role},
     tuple::{Batch, Fault, Payload, Series, singles},
     wire::{PeerNote, Watermark, plausible},
@@ -29,6 +34,8 @@ const CLOSE_WITHIN: Duration = Duration::from_millis(300);
 const IDLE_TICKS: u32 = 3;
 /// With the floor still for this many ticks, the user hears which tuple is awaited.
 const STALLED_TICKS: u32 = 7;
+/// Live tuples that feed a fold are kept this much longer, so that none is lost while another device takes it over.
+const FAILOVER_WITHIN: Duration = Duration::from_secs(3);
 
 /// One input of a device.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,12 +47,13 @@ pub struct NamedInput {
     pub name: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub rate: Option<f64>,
     pub span: Option<Duration>,
     /// The device has had a part in this run before, so recorded input would be read twice.
     pub live_only: bool,
+    pub resume: Option<Arc<Resume>>,
 }
 
 pub(crate) struct Source {
@@ -53,13 +61,24 @@ pub(crate) struct Source {
     /// When the device started.
     epoch: Instant,
     options: Options,
-    input: Option<NamedInput>,
+    input: NamedInput,
     stream: StreamInfo,
-    is_named: bool,
+    /// Set if it reads its input a second time, for a stage alone.
+    replays: Option<Earlier>,
+    /// The replays of its own stream, each with how far its stage has come in this one.
+    holds: BTreeMap<StreamId, u64>,
+    digest: Option<Digest>,
+    /// The input's own time at its latest tuple, and when that was.
+    time: Option<(f64, Instant)>,
+    /// It has added tuples of its own, so its numbers are not those of another reading.
+    was_nudged: bool,
+    asked_to_open: bool,
     opened: bool,
     thread_ended: bool,
     /// Set once it is to read no more, with the reason if that is early.
     ending: Option<Option<String>>,
+    /// Paced input has been left unread, which is no gap but must be known to a run that resumes.
+    is_cut_short: bool,
     /// The number of the end marker, once that is on its way.
     end: Option<u64>,
     /// There is one from the start of the run.
@@ -79,23 +98,20 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn new(view: Arc<View>, epoch: Instant, id: StreamId, input: NamedInput, options: Options) -> Self {
-        let stream = StreamInfo {
-            id,
-            device: view.me,
-            source: input.source,
-            name: input.name.clone().unwrap_or_else(|| view.topology.node(input.source).name.clone()),
-            live: false,
-            expected: None,
-            state: StreamState::Flowing,
-            first: 0,
-            write_from: 0,
-        };
+        let name = input.name.clone().unwrap_or_else(|| view.topology.node(input.source).name.clone());
+        let stream = StreamInfo::new(id, view.me, input.source, name);
         Self {
-            is_named: input.name.is_some(),
-            input: Some(input),
+            input,
+            replays: None,
+            holds: BTreeMap::new(),
+            digest: None,
+            time: None,
+            was_nudged: false,
+            asked_to_open: false,
             opened: false,
             thread_ended: false,
             ending: None,
+            is_cut_short: false,
             end: None,
             window: None,
             shedding: Shedding::default(),
@@ -115,22 +131,22 @@ impl Source {
 
     fn follow(&mut self, now: Instant, out: &mut Vec<Output>) {
         let view = self.view.clone();
-        if let Some(input) = self.input.take() {
-            out.push(order(SourceOrder::Open(input.value)));
+        if !std::mem::replace(&mut self.asked_to_open, true) {
+            out.push(order(SourceOrder::Open(self.input.value.clone())));
         }
-        if view.plan.phase == Phase::Draining {
+        let admitted = view.plan.stream(self.stream.id).filter(|stream| stream.is_flowing());
+        if self.replays.is_some() && admitted.is_none() {
+            out.push(Output::Busy(false));
+            return self.stop(now, out);
+        }
+        if view.plan.phase == Phase::Draining && self.replays.is_none() {
             self.close(view.plan.interrupted.then_some("the run was interrupted before the rest was read"), out);
         }
-        if self.window.is_none()
-            && view.plan.phase != Phase::Waiting
-            && let Some(admitted) = view.plan.stream(self.stream.id).filter(|stream| stream.is_flowing())
-        {
-            self.stream = StreamInfo { source: self.stream.source, ..admitted.clone() };
-            let span = self.options.span.or(view.topology.settings.reorder_span);
-            let pace = if admitted.live { Pace::Live { span } } else { Pace::Recorded };
-            self.window = Some(Window::new(now, admitted.first, pace));
-            out.push(order(SourceOrder::Start(admitted.first)));
+        let is_open = self.opened || self.thread_ended;
+        if let Some(admitted) = admitted.filter(|_| self.window.is_none() && view.plan.phase != Phase::Waiting && is_open) {
+            self.begin(now, admitted, out);
         }
+        self.follow_replays(now, out);
         self.full.retain(|device, _| view.plan.member(*device).is_some() && (!self.stream.live || view.hears(*device)));
         let sinks = self.sinks();
         let Some(window) = &mut self.window else { return };
@@ -139,8 +155,42 @@ impl Source {
         window.set_sinks(now, &sinks);
     }
 
+    fn begin(&mut self, now: Instant, admitted: &StreamInfo, out: &mut Vec<Output>) {
+        let (source, identity, topology) = (self.stream.source, self.stream.identity.take(), &self.view.topology);
+        self.stream = StreamInfo { source, ..admitted.clone() };
+        let span = self.options.span.or(topology.settings.reorder_span);
+        let mut window = Window::new(now, admitted.first, if admitted.live { Pace::Live { span } } else { Pace::Recorded });
+        if topology.iter().any(|(id, node)| node.is_held() && topology.paths(source, id) > 0) {
+            window.set_grace(FAILOVER_WITHIN);
+        }
+        self.window = Some(window);
+        match self.start(identity) {
+            Ok(start) => out.push(order(SourceOrder::Start(start.into()))),
+            Err(change) => {
+                out.push(order(SourceOrder::Close));
+                self.fail(Start::refusal(&self.stream.name, &change), out);
+            }
+        }
+    }
+
+    /// Ends the stream early, for a reason of its own.
+    fn fail(&mut self, message: String, out: &mut Vec<Output>) {
+        if self.ending.is_none() {
+            self.ending = Some(Some(message.clone()));
+            out.extend(self.replays.is_none().then(|| Output::Fail(Failure::new(message))));
+        }
+    }
+
+    fn stop(&mut self, now: Instant, out: &mut Vec<Output>) {
+        self.close(None, out);
+        self.stop_by = Some(now + CLOSE_WITHIN);
+    }
+
     /// The sinks that must confirm a tuple before it is forgotten.
     fn sinks(&self) -> Vec<SinkId> {
+        if let Some(stage) = self.stream.rebuilds {
+            return vec![(Incarnation(self.stream.id.0), stage)];
+        }
         let (view, mut sinks) = (&self.view, Vec::new());
         for (id, node) in view.topology.iter().filter(|(id, _)| view.topology.paths(self.stream.source, *id) > 0) {
             match node.role {
@@ -167,6 +217,7 @@ impl Source {
         let has_input = !is_gathered(self.stream.source)
             || self.view.plan.streams.iter().any(|it| !it.live && !is_gathered(it.source));
         if self.ending.is_none() {
+            self.is_cut_short = reason.is_some() && self.stream.is_paced;
             self.ending = Some(reason.filter(|_| has_input && !self.stream.live).map(String::from));
             out.push(order(SourceOrder::Close));
         }
@@ -174,10 +225,15 @@ impl Source {
 
     fn hear(&mut self, now: Instant, event: SourceEvent, out: &mut Vec<Output>) {
         match event {
-            SourceEvent::Opened { name, live, expected } => {
-                self.opened = true;
-                (self.stream.live, self.stream.expected) = (live || self.options.rate.is_some(), expected);
-                if let Some(name) = name.filter(|_| !self.is_named) {
+            SourceEvent::Opened(opened) => {
+                (self.opened, self.stream.identity) = (true, opened.identity);
+                if self.replays.is_some() {
+                    return self.follow(now, out);
+                }
+                let StreamInfo { live, is_paced, can_reread, expected, .. } = &mut self.stream;
+                *is_paced = !opened.live && self.options.rate.is_some();
+                (*live, *can_reread, *expected) = (opened.live || *is_paced, opened.can_reread, opened.expected);
+                if let Some(name) = opened.name.filter(|_| self.input.name.is_none()) {
                     self.stream.name = name;
                 }
                 let is_wanted = self.stream.live || !self.options.live_only;
@@ -186,8 +242,11 @@ impl Source {
                     self.close(None, out);
                 }
             }
-            SourceEvent::Read(reads) if self.end.is_none() && self.stop_by.is_none() => self.take(now, reads, out),
-            SourceEvent::Read(_) => {}
+            SourceEvent::Read(reads, digest) if self.end.is_none() && self.stop_by.is_none() => {
+                self.digest = digest.map(|it| Digest { hash: it.hash ^ u64::from(self.was_nudged), ..it });
+                self.take(now, reads, out);
+            }
+            SourceEvent::Read(..) => {}
             SourceEvent::Trouble(trouble) => {
                 let (name, has_read) =
                     (&self.stream.name, self.window.as_ref().is_some_and(|it| it.next_seq() > self.stream.first));
@@ -201,23 +260,24 @@ impl Source {
             SourceEvent::Closed(ended) => {
                 self.thread_ended = true;
                 match ended {
-                    Err(failure) if !self.opened => out.push(Output::Stream(Err(failure))),
-                    Err(failure) if self.ending.is_none() => {
-                        self.ending = Some(Some(failure.message.clone()));
-                        out.push(Output::Fail(Failure::new(failure.message)));
-                    }
-                    _ => _ = self.ending.get_or_insert(None),
+                    Err(failure) if !self.opened && self.replays.is_none() => out.push(Output::Stream(Err(failure))),
+                    Err(failure) => self.fail(failure.message, out),
+                    Ok(()) => _ = self.ending.get_or_insert(None),
+                }
+                if self.replays.is_some() && self.stop_by.is_none() {
+                    self.follow(now, out);
                 }
             }
         }
     }
 
-    fn take(&mut self, now: Instant, reads: Vec<(Result<Payload, String>, Instant)>, out: &mut Vec<Output>) {
+    fn take(&mut self, now: Instant, reads: Vec<Read>, out: &mut Vec<Output>) {
         let mut fresh = Vec::new();
         // The thread's room has shrunk by what it read.
         self.room = (usize::MAX, usize::MAX);
-        for (read, born) in reads {
-            match read {
+        for Read { tuples, born, time } in reads {
+            self.time = time.map(|time| (time, born));
+            match tuples {
                 Ok(payload) if self.shedding.admit_all(payload.count()) => {
                     fresh.extend(self.number(now, born, payload, None))
                 }
@@ -240,11 +300,22 @@ impl Source {
         out.push(Output::Emit(fresh));
     }
 
+    /// Gives an empty tuple, which brings the time to a window that is due.
+    fn nudge(&mut self, now: Instant, out: &mut Vec<Output>) {
+        if self.stream.keeps_time() && self.end.is_none() {
+            let time = self.time.map(|(time, at)| time + now.saturating_duration_since(at).as_secs_f64());
+            self.was_nudged = true;
+            self.digest = self.digest.map(|it| Digest { hash: 0, ..it });
+            self.take(now, vec![Read { tuples: Ok(Payload::empty(1)), born: now, time }], out);
+        }
+    }
+
     fn number(&mut self, now: Instant, born: Instant, payload: Payload, fault: Option<Fault>) -> Option<Batch> {
         let window = self.window.as_mut()?;
         let key = Key { stream: self.stream.id, seq: window.next_seq(), path: 0 };
         let (stamp, end) = (born.saturating_duration_since(self.epoch).as_micros() as u64, self.end.is_some());
-        let batch = Batch { key, payload, fault, end, born, stamp, waited: Duration::ZERO, queued_at: now };
+        let time = self.time.map(|(time, _)| time);
+        let batch = Batch { key, payload, fault, end, born, stamp, time, waited: Duration::ZERO, queued_at: now };
         window.push(born, batch.clone());
         Some(batch)
     }
@@ -281,6 +352,7 @@ impl Source {
             span: window.span(),
             reach: self.full.values().copied().min(),
             watchers: self.view.plan.watchers().map(|watcher| watcher.status.incarnation).collect(),
+            digest: if self.replays.is_some() { old.digest } else { self.digest },
             ..*old
         };
         let audience = match audience {
@@ -309,10 +381,11 @@ impl Source {
         if let (Some(reason), None) = (self.ending.clone(), self.end) {
             self.end = Some(next);
             self.publish(Audience::Nobody, out);
-            let marker = self.number(now, now, Payload::empty(1), reason.as_deref().map(Fault::failed));
+            let dropped = self.is_cut_short.then_some(Fault::Dropped { half_done: false });
+            let marker = self.number(now, now, Payload::empty(1), reason.as_deref().map(Fault::failed).or(dropped));
             self.window.iter_mut().for_each(Window::close);
             let gap = |error| Gap { source: self.stream.name.clone(), seq: next.max(self.stream.write_from), error };
-            out.extend(reason.map(gap).map(Output::Gap));
+            out.extend(reason.filter(|_| self.replays.is_none()).map(gap).map(Output::Gap));
             out.push(Output::Emit(marker.into_iter().collect()));
         }
         let Some(window) = &mut self.window else { return };
@@ -326,7 +399,7 @@ impl Source {
         if std::mem::replace(&mut self.room, room) != room && self.end.is_none() {
             out.push(order(SourceOrder::Room(room.0, room.1)));
         }
-        if let Some(end) = self.end.filter(|_| is_finished) {
+        if let Some(end) = self.end.filter(|_| is_finished && self.replays.is_none()) {
             self.stream.state = StreamState::Finished { end, counts };
             self.publish(Audience::Everyone, out);
             out.extend([Output::Busy(false), Output::Stream(Ok(Some(self.stream.clone())))]);
@@ -334,6 +407,9 @@ impl Source {
     }
 
     fn report(&self) -> Box<ActorReport> {
+        if self.replays.is_some() {
+            return ActorReport::new(ActorKind::Source, Some(self.stream.source)).into();
+        }
         let window = self.window.as_ref();
         let read = self.end.or(window.map(Window::next_seq)).unwrap_or(self.stream.first);
         let (kept, emitted) =
@@ -374,19 +450,18 @@ impl Machine for Source {
                 self.follow(now, out);
             }
             Input::Note(_, PeerNote::Confirm(it)) => {
+                self.raise_hold(now, &it);
                 self.shedding.hear(it.dropped_half_done);
                 let latency = it.latency.map(plausible);
                 self.window.iter_mut().for_each(|window| window.confirm(now, it.sink, it.next, it.counts, latency));
             }
             Input::Note(from, PeerNote::Full(Some(reach))) => drop(self.full.insert(from, reach)),
             Input::Note(from, PeerNote::Full(None)) => drop(self.full.remove(&from)),
+            Input::Note(_, PeerNote::Nudge(_)) => self.nudge(now, out),
             Input::Sharers(count) => self.window.iter_mut().for_each(|window| window.set_sharers(count)),
             Input::Tick => self.tick(out),
-            Input::Leave => self.close(Some("its device was stopped before the rest was read"), out),
-            Input::Stop(_) => {
-                self.close(None, out);
-                self.stop_by = Some(now + CLOSE_WITHIN);
-            }
+            Input::Leave if self.replays.is_none() => self.close(Some("its device was stopped before the rest was read"), out),
+            Input::Stop(_) => self.stop(now, out),
             _ => return,
         }
         self.pump(now, out);
