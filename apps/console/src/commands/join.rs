@@ -11,12 +11,12 @@ use swing_actors::{
     DeviceConfig, Event, Home, Usage,
     net::{Code, PeerAddress, Role},
 };
+use swing_programs::graph_file::GraphFile;
 
 use crate::{
     Console, cli,
-    commands::code,
+    commands::{code, doctor::ALLOW_LOCAL_NETWORK},
     flags::{DeviceArgs, StreamArgs},
-    graph_file::GraphFile,
     http, known_masters, outputs,
     session::{Happening, PendingDevice, Session},
     settings, terminal,
@@ -64,14 +64,15 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
     }
     args.graphs.extend(args.code.take_if(|code| code.to_lowercase().ends_with(".toml")).map(PathBuf::from));
     for path in &args.graphs {
-        args.device.programs.splice(..0, GraphFile::read(path, &console.parts).map_err(usage)?.programs());
+        GraphFile::read(path, &console.parts).map_err(usage)?;
     }
     outputs::check(&args.streams.inputs, &args.streams.outputs)?;
     if args.streams.append {
         outputs::end_torn_lines(&args.streams.outputs)?;
     }
     let mut membership = Membership::new(args.code.as_deref())?;
-    let mut pending = PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams)?;
+    let mut pending =
+        PendingDevice::new(console, Role::Worker, membership.code.clone(), &args.device, args.streams, args.graphs)?;
     pending.config.io.watch = args.watch || !pending.config.io.outputs.is_empty();
     if let Some(network) = &mut pending.config.network {
         network.masters = if args.peers.is_empty() { membership.known_masters() } else { args.peers.clone() };
@@ -138,12 +139,8 @@ fn advice(peers: &[PeerAddress]) -> String {
             format!("{swing} doctor"),
         ),
     };
-    // Without that permission macOS answers "no route to host", and drops multicast in silence.
-    let permission = if cfg!(target_os = "macos") {
-        "- Allow this terminal in System Settings > Privacy & Security > Local Network.\n  "
-    } else {
-        ""
-    };
+    let permission =
+        if cfg!(target_os = "macos") { format!("- First, {ALLOW_LOCAL_NETWORK}.\n  ") } else { String::new() };
     format!(
         "no master after {} s; still looking.\n  \
          - Is `{swing} run` or `{swing} map` running on a device on this network?\n  \
