@@ -3,7 +3,7 @@
 
 use std::io::ErrorKind;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use symphonia::core::{
     codecs::audio::{AudioDecoder, AudioDecoderOptions},
     errors::Error,
@@ -11,13 +11,20 @@ use symphonia::core::{
     io::{MediaSource, MediaSourceStream},
 };
 
-use super::{mix, resample::Resampler};
+use super::{
+    joins::{Headers, Watched},
+    mix,
+    resample::Resampler,
+};
 
 /// The seam between joined files costs a packet or two, which last some 25 ms each.
 const MOST_BAD_PACKETS: u32 = 8;
 
 pub(super) struct BuiltIn {
-    format: Box<dyn FormatReader>,
+    /// There until its end has been read.
+    format: Option<Box<dyn FormatReader>>,
+    headers: Headers,
+    seconds: Option<f64>,
     track: u32,
     decoder: Box<dyn AudioDecoder>,
     resampler: Option<Resampler>,
@@ -28,17 +35,27 @@ pub(super) struct BuiltIn {
 
 impl BuiltIn {
     pub fn open(source: Box<dyn MediaSource>) -> Result<Self> {
-        let bytes = MediaSourceStream::new(source, Default::default());
+        let headers = Headers::default();
+        let bytes = MediaSourceStream::new(Box::new(Watched::new(source, headers.clone())), Default::default());
         let format =
             symphonia::default::get_probe().probe(&Hint::new(), bytes, Default::default(), Default::default())?;
         let (track, decoder) = sound_track(&*format)?;
-        Ok(Self { format, track, decoder, resampler: None, interleaved: Vec::new(), bad_packets: 0 })
+        let seconds = seconds(&*format);
+        Ok(Self {
+            format: Some(format),
+            headers,
+            seconds,
+            track,
+            decoder,
+            resampler: None,
+            interleaved: Vec::new(),
+            bad_packets: 0,
+        })
     }
 
     /// How long the header says that the sound lasts.
     pub fn seconds(&self) -> Option<f64> {
-        let track = self.format.default_track(TrackType::Audio)?;
-        Some(track.num_frames? as f64 / f64::from(track.codec_params.as_ref()?.audio()?.sample_rate?))
+        self.seconds
     }
 
     /// The next samples, or `None` at the end.
@@ -61,18 +78,20 @@ impl BuiltIn {
 
     /// The next packet's rate and mono samples.
     fn decode(&mut self) -> Result<Option<(usize, Vec<f32>)>> {
-        loop {
-            let packet = match self.format.next_packet() {
+        while let Some(format) = &mut self.format {
+            let packet = match format.next_packet() {
                 Ok(Some(packet)) if packet.track_id == self.track => packet,
                 Ok(Some(_)) => continue,
                 Err(Error::ResetRequired) => {
-                    (self.track, self.decoder) = sound_track(&*self.format)?;
+                    (self.track, self.decoder) = sound_track(&**format)?;
+                    // This reader goes on to the next part by itself.
+                    self.headers = Headers::default();
                     continue;
                 }
                 // A recorder that was cut off, or wrote to a pipe, promised more than it gave.
-                Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
-                Ok(None) => return Ok(None),
-                Err(error) => return Err(error.into()),
+                Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => break,
+                Ok(None) => break,
+                Err(error) => return self.check_for_joins().and(Err(error.into())),
             };
             match self.decoder.decode(&packet) {
                 Ok(sound) => {
@@ -85,11 +104,28 @@ impl BuiltIn {
                     self.bad_packets += 1;
                     ensure!(self.bad_packets <= MOST_BAD_PACKETS, cause);
                     // A decoder keeps to the rate and the channels of its first packet.
-                    (self.track, self.decoder) = sound_track(&*self.format)?;
+                    (self.track, self.decoder) = sound_track(&**format)?;
                 }
             }
         }
+        self.check_for_joins().map(|()| None)
     }
+
+    /// Reads what the format's reader has left, and fails if another file began anywhere.
+    fn check_for_joins(&mut self) -> Result<()> {
+        if let Some(format) = self.format.take() {
+            std::io::copy(&mut format.into_inner(), &mut std::io::sink())?;
+        }
+        match self.headers.repeated() {
+            Some(format) => bail!("several {format} files are joined in it, and the later ones cannot be read"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn seconds(format: &dyn FormatReader) -> Option<f64> {
+    let track = format.default_track(TrackType::Audio)?;
+    Some(track.num_frames? as f64 / f64::from(track.codec_params.as_ref()?.audio()?.sample_rate?))
 }
 
 fn sound_track(format: &dyn FormatReader) -> Result<(u32, Box<dyn AudioDecoder>)> {

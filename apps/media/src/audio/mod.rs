@@ -4,6 +4,7 @@ mod built_in;
 mod cutter;
 mod decode;
 mod files;
+mod joins;
 mod microphone;
 mod mix;
 mod pcm;

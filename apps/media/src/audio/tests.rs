@@ -65,6 +65,20 @@ fn both_parts_of_joined_files_are_heard_in_their_time_though_rate_and_channels_c
 
 #[test]
 #[ignore = "needs ffmpeg"]
+fn without_ffmpeg_joined_files_that_cannot_be_heard_whole_are_named_as_such() {
+    for extension in ["flac", "wav", "aiff", "m4a"] {
+        let one = tone("", extension);
+        assert_eq!(seconds(&heard_built_in(&one).unwrap()), (3, 3), "{extension}");
+        for second in ["", "-ar 44100 -ac 2"] {
+            let outcome = heard_built_in(&[one.clone(), tone(second, extension)].concat());
+            let error = outcome.map(|samples| (extension, seconds(&samples))).unwrap_err().to_string();
+            assert!(error.contains("files are joined in it"), "{extension}: {error}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
 fn an_interrupted_recording_is_heard_to_its_end() {
     let mut wav = tone("", "wav");
     let data = wav.windows(4).position(|name| name == b"data").unwrap();

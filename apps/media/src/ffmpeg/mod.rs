@@ -7,6 +7,7 @@ mod live;
 mod log;
 mod outage;
 mod process;
+mod wording;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::wording::plain;
+
 /// The first wait. It doubles, so that a device that is down is not hammered.
 pub(super) const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
@@ -35,14 +37,15 @@ impl Outage {
 
     pub fn failed(&mut self, cause: String) -> Verdict {
         let refusals = ["401 Unauthorized", "failed: 401", "403 Forbidden"];
-        if refusals.iter().any(|refusal| cause.contains(refusal)) {
-            let why = format!("the user name or password is wrong or missing ({cause})");
+        if let Some(refusal) = refusals.iter().find(|refusal| cause.contains(*refusal)) {
+            let why =
+                format!("the user name or password is wrong or missing ({})", refusal.trim_start_matches("failed: "));
             return Verdict { why, retry_in: self.has_worked.then_some(PAUSE_AFTER_REFUSAL) };
         }
         let may_come_up = self.has_worked || self.is_remote && !cause.contains("Protocol not found");
         let pause = self.pause;
         self.pause = (pause * 2).min(LONGEST_PAUSE);
-        Verdict { why: cause, retry_in: may_come_up.then_some(pause) }
+        Verdict { why: plain(cause), retry_in: may_come_up.then_some(pause) }
     }
 }
 
