@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 pub use swing_protocol::tasking::*;
 
-use crate::table::{Row, Table, read_text};
+use crate::table::{Row, Table, legible, read_text};
 
 /// Costs are exact to this many decimal places.
 const MAX_DECIMALS: i32 = 12;
@@ -93,7 +93,7 @@ fn parents(rows: &[Row], names: &[String], column: usize) -> anyhow::Result<Vec<
     let mut loose = HashMap::new();
     for (node, (Row { line, .. }, name)) in rows.iter().zip(names).enumerate() {
         ensure!(!name.is_empty(), "line {line}: the node has no name; name it or remove the row");
-        if let Some(first) = exact.insert(name.as_str(), node) {
+        if let Some(first) = exact.insert(legible(name, *line)?, node) {
             bail!("line {line}: node {name:?} is already on line {}; give each node one row", rows[first].line);
         }
         loose.entry(loosely(name)).and_modify(|only| *only = None).or_insert(Some(node));

@@ -2,7 +2,9 @@
 
 mod device;
 mod lines;
+mod names;
 mod program;
+mod quantity;
 mod replay;
 mod termux;
 
@@ -17,7 +19,7 @@ pub(crate) const HELP: &str = "\
 Each device reads the --input that its own `swing run` or `swing join` was given:
   device                  its load, temperature and battery (the default)
   termux-sensor[:A,B]     a phone's sensors: all, or those with A or B in their names
-  exec:COMMAND            a program's lines: `name value`, `a=1 b=2` or a JSON object
+  exec:COMMAND            a program's lines: `name value`, `a=1 b=2`, line protocol or JSON
   -                       the same lines from stdin
   FILE.csv                a replay: a column for each reading, a row for each window or time";
 
