@@ -193,6 +193,7 @@ install() {
     keep_written
     move_release "$ROOT" "$OLD"
     move_release "$NEW" "$ROOT"
+    cmp -s "$OLD/command" "$ROOT/command" || rm -f "$ROOT/done"
     mkdir -p "$ROOT/log"
     echo "$manager" >"$ROOT/manager"
     service_add
@@ -228,6 +229,10 @@ become_swing() {
     # shellcheck source=/dev/null
     . ./command
     if [ "$1" = join ] && [ -d app ]; then set -- "$@" --graph "app/$(cat app/.graph)"; fi
+    if [ "$1" = run ] || [ "$1" = map ]; then
+        [ ! -e "$ROOT/done" ] || { echo "the job is done: 'service.sh start' takes it up again" && exit 0; }
+        set -- "$@" --service "$ROOT/done"
+    fi
     unset SWING_CODE
     SWING_HOME=$ROOT/home exec nice -n 10 "$ROOT"/program/* "$@"
 }
@@ -250,7 +255,7 @@ status | logs | start | stop | uninstall)
     case $action in
     status) if is_running; then echo "running $(version)"; else echo "stopped $(version)" && false; fi ;;
     logs) service_logs ;;
-    start) if starts_and_lasts; then echo started; else fail "Swing does not stay up: see its logs"; fi ;;
+    start) if rm -f "$ROOT/done" && starts_and_lasts; then echo started; else fail "Swing does not stay up: see its logs"; fi ;;
     stop) service_stop && echo stopped ;;
     uninstall) uninstall ;;
     esac

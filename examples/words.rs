@@ -1,25 +1,12 @@
-//! A whole Swing app: counts each line's words on any device, and keeps a running total.
+//! A whole Swing app: splits lines into words on any device, and keeps a count of each word that outlives its device.
 //!
 //! Try `cargo run --example words -- run --input README.md`, and `-- join` in other terminals.
 
-use swing_console::{Emit, Result, Unit};
-
-struct Total(usize);
-
-impl Unit for Total {
-    type In = usize;
-    type Out = usize;
-
-    fn process(&mut self, words: &usize, out: &mut Emit<usize>) -> Result<()> {
-        self.0 += words;
-        out.push(self.0);
-        Ok(())
-    }
-}
-
 fn main() -> std::process::ExitCode {
     swing_console::main(swing_console::app("words", |graph| {
-        let counts = graph.lines("text").map("count", |line| Ok(line.split_whitespace().count())).pure();
-        counts.per_source("total", |_| Ok(Total(0))).print("results");
+        let split = |line: &String| Ok(line.split_whitespace().map(str::to_lowercase).collect::<Vec<_>>());
+        let words = graph.lines("text").flat_map("split", split).pure();
+        let count = |count: &u64, word: &String| Ok((count + 1, [(word.clone(), count + 1)]));
+        words.key_by(String::clone).fold("count", 0, count).print("results");
     }))
 }

@@ -32,13 +32,14 @@ pub use device::{
     home::Home,
     io::Io,
     process,
+    resume::Resuming,
     slots::default_slots,
     threads::claim as claim_output,
     workshop::Progress,
 };
 pub use graph::{
-    App, Broken, Emit, Fatal, Graph, Launch, Next, Origin, Output, Printer, Setup, SharedFile, Sink, Source,
-    SourceHealth, SourceInfo, Stream, Tuple, Unit, Usage, View, app,
+    App, Broken, Emit, Fatal, Fold, Graph, Keyed, Launch, Next, Origin, Output, Printer, Setup, SharedFile, Sink,
+    Source, SourceHealth, SourceInfo, Stream, Tuple, Unit, Usage, View, Window, app,
 };
 pub use swing_net as net;
 pub use swing_protocol::{

@@ -31,6 +31,7 @@ mod programs;
 mod promise;
 mod python;
 mod records;
+mod resume;
 mod routing;
 mod same_code;
 mod sensors;

@@ -20,7 +20,6 @@ mod known_masters;
 mod links;
 mod logging;
 mod outputs;
-mod resume;
 mod session;
 mod settings;
 mod signals;

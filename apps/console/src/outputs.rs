@@ -2,12 +2,11 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::{self, OpenOptions},
-    io::{Read, Seek, SeekFrom, Write},
+    fs,
     path::Path,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use swing_actors::{Usage, claim_output};
 
 /// No source takes such files from a folder, so results may be kept beside its inputs.
@@ -39,7 +38,7 @@ pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
                     output.display()
                 )));
             }
-            // Its sink claims it for good, but `--resume` would have cut it by then.
+            // Its sink claims it for good, but that is after the app has been prepared.
             claim_output(output)?;
             let mut earlier = outputs[..index].iter().flat_map(|other| possible_paths(other));
             if earlier.any(|other| is_same_file(other, output) || has_same_place(other, output)) {
@@ -85,34 +84,6 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
     #[cfg(not(unix))]
     let identity = |path| fs::canonicalize(path).ok();
     identity(one).is_some_and(|one| Some(one) == identity(other))
-}
-
-/// Ends a line that a killed run left unfinished, so that it cannot spoil the next result.
-pub(crate) fn end_torn_lines(outputs: &[OsString]) -> Result<()> {
-    let is_json_lines = |path: &&Path| has_extension(path, "jsonl") && path.is_file();
-    for path in outputs.iter().flat_map(|output| possible_paths(output)).filter(is_json_lines) {
-        let mend = || {
-            let mut file = OpenOptions::new().read(true).append(true).open(path)?;
-            let mut last = [b'\n'];
-            if file.seek(SeekFrom::End(-1)).is_ok() {
-                file.read_exact(&mut last)?;
-            }
-            if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
-        };
-        mend().with_context(|| format!("cannot add to {}", path.display()))?;
-    }
-    Ok(())
-}
-
-/// The file that `--resume` is to go on with.
-pub(crate) fn resumable(outputs: &[OsString]) -> Result<&Path> {
-    if let [output] = outputs
-        && let Some(path) = possible_paths(output).find(|path| path.exists()).or(possible_paths(output).next())
-        && has_extension(path, "jsonl")
-    {
-        return Ok(path);
-    }
-    bail!(Usage("--resume needs one output, in JSON Lines: add --output FILE.jsonl".into()))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

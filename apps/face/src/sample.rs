@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
+use swing_actors::graph::Identity;
 use swing_actors::{Next, Source, SourceInfo};
 use swing_media::picture::{self, Rgb, RgbImage};
 use swing_media::video::Frame;
@@ -84,6 +85,10 @@ impl Source for Sample {
 
     fn info(&self) -> SourceInfo {
         SourceInfo { name: Some("sample".into()), live: false, expected: Some(self.frames) }
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity::Whole(self.frames))
     }
 
     fn skip(&mut self, count: u64) -> Result<()> {

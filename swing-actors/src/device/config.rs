@@ -1,6 +1,6 @@
 //! What a user decides for a device, and for a run.
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use swing_net::{Code, PeerAddress, Role};
 use swing_protocol::routing::Policy;
@@ -9,6 +9,7 @@ use super::{
     energy::{EnergyConfig, device_name},
     home::Home,
     io::Io,
+    resume::Resuming,
     slots::default_slots,
 };
 use crate::graph::{AnyApp, Prepared};
@@ -84,15 +85,27 @@ pub struct Job {
     pub patience: Duration,
     /// Units, each with the names of the only devices that may host it.
     pub placement: Vec<(String, Vec<String>)>,
-    /// By source name, the first tuple whose result is still wanted.
-    pub resume: HashMap<String, u64>,
+    /// Whether it goes on where an earlier run of it stopped.
+    pub resuming: Resuming,
+    /// Whether its output is lines that do not say which tuple they stem from, in a file of any name.
+    pub plain_lines: bool,
 }
 
 impl Job {
     /// A run of `app` with every default, whose results the master prints.
     pub fn new(app: Prepared) -> Self {
-        let (policy, placement, resume) = Default::default();
+        let (policy, placement, resuming, plain_lines) = Default::default();
         let io = Io { watch: true, ..Io::default() };
-        Self { app, io, policy, min_workers: 0, unit_timeout: None, patience: DEFAULT_PATIENCE, placement, resume }
+        Self {
+            app,
+            io,
+            policy,
+            min_workers: 0,
+            unit_timeout: None,
+            patience: DEFAULT_PATIENCE,
+            placement,
+            resuming,
+            plain_lines,
+        }
     }
 }

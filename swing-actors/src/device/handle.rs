@@ -26,7 +26,7 @@ use swing_protocol::{
 
 use super::{
     config::{DeviceConfig, Job},
-    io, launch,
+    io, launch, resume,
     threads::Interrupts,
     workshop::{Ends, Progress, Workshop},
 };
@@ -127,9 +127,12 @@ impl Device {
         workshop.has_time_limit = job.unit_timeout.is_some();
         let (topology, share, progress) =
             (workshop.blueprint.topology.clone(), workshop.share(true), workshop.progress.clone());
-        let spec = launch::spec(&job, &topology, &self.config.name)?;
+        let mut spec = launch::spec(&job, &topology, &self.config.name)?;
+        let mut apps = self.config.apps.iter();
+        let one_line_a_tuple = apps.any(|app| app.app_name() == spec.app && app.has_one_line_a_tuple());
+        (spec.resume, *workshop.record.get_mut()) = resume::plan(&job, &topology, one_line_a_tuple)?.unzip();
         let (id, (sender, ended)) = (launch::run_id(&spec, &share, &topology), oneshot::channel());
-        let rules = Rules { policy: job.policy, min_workers: job.min_workers, resume: job.resume };
+        let rules = Rules { policy: job.policy, min_workers: job.min_workers };
         let lead = Input::Lead { run: id, spec: spec.into(), topology: topology.clone(), share, rules };
         self.ask(Command::Lead(id, lead, workshop.into(), Led { files: job.app.files, ended: sender }));
         Ok(Run { id, worker: self.worker.clone(), topology, progress, ended: ended.shared() })

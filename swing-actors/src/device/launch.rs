@@ -29,6 +29,7 @@ pub(super) fn spec(job: &Job, topology: &Topology, master_name: &str) -> Result<
         nodes: topology.nodes.clone(),
         unit_timeout: job.unit_timeout,
         patience: job.patience,
+        resume: None,
         placement: job.placement.iter().map(place).collect::<Result<_, _>>()?,
     })
 }

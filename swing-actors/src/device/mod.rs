@@ -7,6 +7,7 @@ pub(crate) mod home;
 pub(crate) mod io;
 mod launch;
 pub mod process;
+pub(crate) mod resume;
 pub(crate) mod slots;
 pub(crate) mod threads;
 pub(crate) mod workshop;

@@ -9,7 +9,8 @@ use swing_protocol::{ids::NodeId, machine::supervisor::Share, topology::Role};
 use super::{
     config::DeviceConfig,
     io::Io,
-    threads::{self, InstanceThreads, Interrupts, SinkThread, SourceThread, Tell, Threads},
+    resume::RecordFile,
+    threads::{self, Destination, InstanceThreads, Interrupts, SinkThread, SourceThread, Tell, Threads},
 };
 use crate::graph::{
     Graph, Output, Setup, Viewer,
@@ -48,6 +49,8 @@ pub(crate) struct Workshop {
     pub(crate) blueprint: Blueprint,
     pub(crate) progress: Arc<Mutex<Progress>>,
     pub(crate) has_time_limit: bool,
+    /// That of the run's one output file, until its sink takes it.
+    pub(crate) record: Mutex<Option<RecordFile>>,
     ends: Ends,
     pace: Option<Duration>,
     fetch: Fetch,
@@ -64,6 +67,7 @@ impl Workshop {
             blueprint: graph.finish()?,
             progress: Arc::default(),
             has_time_limit: false,
+            record: Mutex::default(),
             ends,
             pace: config.pace,
             fetch,
@@ -82,10 +86,10 @@ impl Workshop {
         match &self.blueprint.code[id.index()] {
             Code::Source(open) => Box::new(SourceThread::new(name, open.clone(), io.rate, tell, interrupts)),
             Code::Unit(build) => {
-                let (recipe, is_stateless) =
-                    ((build.clone(), Setup::new(self.fetch.clone(), self.has_time_limit)), role == Role::Unit);
-                let pace = self.pace.filter(|_| is_stateless);
-                Box::new(InstanceThreads::new(name, recipe, is_stateless, pace, tell, interrupts))
+                let recipe = (build.clone(), Setup::new(self.fetch.clone(), self.has_time_limit));
+                let pace = self.pace.filter(|_| role == Role::Unit);
+                let may_stop = role == Role::Unit || topology.node(id).is_held();
+                Box::new(InstanceThreads::new(name, recipe, may_stop, pace, tell, interrupts))
             }
             Code::Sink(open) => {
                 let mut named = io.outputs_for(topology, &name);
@@ -96,7 +100,9 @@ impl Workshop {
                     let outlet = io.outlets.find(named.as_os_str());
                     let is_file = named != *"-" && !named.to_str().is_some_and(|it| is_address(it.trim()));
                     let (path, viewer) = (is_file.then_some(named), std::mem::take(&mut viewer));
-                    (open.clone(), Output { path, append: io.append, viewer, outlet }, opened.clone())
+                    let record = self.record.lock().take_if(|_| is_file);
+                    let output = Output { path, append: io.append, viewer, outlet };
+                    Destination { open: open.clone(), output, opened: opened.clone(), record }
                 };
                 let destinations = named.into_iter().map(destination).collect();
                 let show = move |done, expected| *progress.lock() = Progress { started: true, done, expected };

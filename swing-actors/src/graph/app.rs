@@ -22,8 +22,8 @@ pub trait App: Send + Sync + 'static {
         ""
     }
 
-    /// Whether no source tuple gives more than one line of results. Otherwise `--resume` has to do
-    /// the last tuple again, as its lines may have been cut short.
+    /// Whether no source tuple gives more than one line of results. Otherwise, for an output that has no
+    /// record, `--resume` has to do the last tuple again, as its lines may have been cut short.
     fn one_line_a_tuple(&self) -> bool {
         false
     }

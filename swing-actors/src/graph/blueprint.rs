@@ -2,8 +2,11 @@
 
 use std::{ffi::OsStr, sync::Arc};
 
-use anyhow::Result;
-use swing_protocol::topology::{Node, Settings, Topology};
+use anyhow::{Result, bail};
+use swing_protocol::{
+    state::Changes,
+    topology::{Node, Settings, Topology},
+};
 
 use super::{
     erased::{AnySink, AnySource, AnyUnit},
@@ -13,7 +16,8 @@ use super::{
 };
 
 pub(crate) type OpenSource = Arc<dyn Fn(&OsStr) -> Result<Box<dyn AnySource>> + Send + Sync>;
-pub(crate) type BuildUnit = Arc<dyn Fn(&Setup) -> Result<Box<dyn AnyUnit>> + Send + Sync>;
+/// A fold starts from its log.
+pub(crate) type BuildUnit = Arc<dyn Fn(&Setup, Changes) -> Result<Box<dyn AnyUnit>> + Send + Sync>;
 pub(crate) type OpenSink = Arc<dyn Fn(&Output) -> Result<Box<dyn AnySink>> + Send + Sync>;
 pub(crate) type StartService = Arc<dyn Fn(Link) -> Box<dyn Service> + Send + Sync>;
 
@@ -30,6 +34,8 @@ pub(super) struct Draft {
     pub(super) code: Vec<Code>,
     pub(super) services: Vec<StartService>,
     pub(super) settings: Settings,
+    /// The first mistake in its wiring.
+    pub(super) refusal: Option<String>,
 }
 
 pub(crate) struct Blueprint {
@@ -41,7 +47,10 @@ pub(crate) struct Blueprint {
 
 impl Draft {
     pub(super) fn finish(self) -> Result<Blueprint> {
-        let Self { nodes, code, services, settings } = self;
+        let Self { nodes, code, services, settings, refusal } = self;
+        if let Some(refusal) = refusal {
+            bail!(refusal);
+        }
         Ok(Blueprint { topology: Topology::new(nodes, settings)?.into(), code, services })
     }
 }

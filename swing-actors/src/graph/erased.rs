@@ -3,7 +3,11 @@
 use std::{marker::PhantomData, ops::ControlFlow, sync::Arc};
 
 use anyhow::{Error, Result};
-use swing_protocol::{machine::node::threads::Step, tuple::Payload};
+use swing_protocol::{
+    machine::node::threads::{Saved, Step},
+    state::Identity,
+    tuple::Payload,
+};
 
 use super::{
     error::{Broken, Fatal},
@@ -21,7 +25,11 @@ pub(crate) trait AnySource {
     fn read(&mut self) -> Result<bool>;
     /// Encodes the tuple that was read, or says why it failed.
     fn take(&mut self, out: &mut Vec<u8>) -> Result<()>;
+    /// That of the tuple that was read.
+    fn time(&self) -> Option<f64>;
     fn info(&self) -> SourceInfo;
+    fn identity(&self) -> Option<Identity>;
+    fn reorder(&mut self, files: &[&str]);
     fn skip(&mut self, count: u64) -> Result<()>;
     fn paced(&mut self) -> Result<()>;
     fn interrupter(&self) -> Option<Interrupter>;
@@ -49,6 +57,18 @@ impl<S: Source> AnySource for Reading<S> {
         self.0.info()
     }
 
+    fn time(&self) -> Option<f64> {
+        if let Next::Tuple(tuple) = &self.1 { self.0.time(tuple) } else { None }
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        self.0.identity()
+    }
+
+    fn reorder(&mut self, files: &[&str]) {
+        self.0.reorder(files);
+    }
+
     fn skip(&mut self, count: u64) -> Result<()> {
         self.0.skip(count)
     }
@@ -74,10 +94,15 @@ pub(crate) trait Overseer {
     fn take(&mut self, outcome: Result<&mut Vec<u8>>) -> ControlFlow<()>;
 }
 
-/// A unit of either kind, or a join.
+/// A unit of any kind, or a join.
 pub(crate) trait AnyUnit {
     /// Works through the tuples of `steps`, until the overseer stops it.
     fn run(&mut self, steps: &[Step], overseer: &mut dyn Overseer);
+
+    /// For a fold or windows, what has changed since the last call. An error ends the run.
+    fn save(&mut self) -> Result<Option<Saved>> {
+        Ok(None)
+    }
 
     fn finish(&mut self) -> Result<()> {
         Ok(())
@@ -89,11 +114,11 @@ pub(crate) trait AnyUnit {
 }
 
 /// Each tuple's step, and its place in that.
-fn places(steps: &[Step]) -> impl Iterator<Item = (&Step, usize)> {
+pub(super) fn places(steps: &[Step]) -> impl Iterator<Item = (&Step, usize)> {
     steps.iter().flat_map(|step| (0..step.count).map(move |place| (step, place)))
 }
 
-fn decode_side<T: Tuple>(side: &[Payload], place: usize) -> impl Iterator<Item = Result<Items<T>>> {
+pub(super) fn decode_side<T: Tuple>(side: &[Payload], place: usize) -> impl Iterator<Item = Result<Items<T>>> {
     side.iter().map(move |payload| decode(payload.tuple(place)))
 }
 

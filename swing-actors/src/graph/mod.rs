@@ -11,12 +11,16 @@ mod print;
 mod service;
 mod sink;
 mod source;
+mod state;
 mod tuple;
 pub(crate) mod unit;
 mod viewer;
 mod wiring;
 
-pub use swing_protocol::topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline, Tuples};
+pub use swing_protocol::{
+    state::Identity,
+    topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline, Tuples},
+};
 
 pub use self::{
     app::{AnyApp, App, NoOptions, Prepared, app},
@@ -28,6 +32,7 @@ pub use self::{
     service::{Feed, Link, Links, Neighbour, Service},
     sink::{GAP_PREFIX, Outlet, Output, SharedOutlet, Sink},
     source::{Next, Source, SourceHealth, SourceInfo},
+    state::{Fold, Keyed, MAX_STATE_BYTES, Window},
     tuple::{MAX_NESTING, MAX_TUPLE_BYTES, Tuple},
     unit::{Emit, Interrupter, Origin, Setup, Unit},
     viewer::{Label, Shown, View, Viewer},

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use swing_protocol::state::Identity;
 
 use super::{tuple::Tuple, unit::Interrupter};
 
@@ -21,7 +22,24 @@ pub trait Source: 'static {
         SourceInfo::default()
     }
 
-    /// Passes over `count` tuples, for `--resume`. Override it if that can be done without reading.
+    /// A recorded tuple's own time in seconds, such as a frame's place in its video, for windows and for keys that
+    /// expire. That of live input is when it was read.
+    fn time(&self, _tuple: &Self::Out) -> Option<f64> {
+        None
+    }
+
+    /// What tells this input from any other without reading it. With none, `--resume` reads the tuples that are done
+    /// again, to see that they are the same. It is asked once, just after the source is opened.
+    fn identity(&self) -> Option<Identity> {
+        None
+    }
+
+    /// Has a source whose identity is [`Files`](Identity::Files) read these, in this order, since those that are done
+    /// keep their numbers. Some of those may have gone.
+    fn reorder(&mut self, _files: &[&str]) {}
+
+    /// Passes over `count` tuples of an input that has an [`identity`](Self::identity). Override it if that can be done
+    /// without reading.
     fn skip(&mut self, count: u64) -> Result<()> {
         for _ in 0..count {
             if let Next::End = self.next()? {

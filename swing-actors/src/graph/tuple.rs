@@ -22,7 +22,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Tuple for T {}
 pub(crate) type Items<T> = SmallVec<[T; 1]>;
 
 /// Puts the encoding of `items` in `out`. No items have no bytes.
-pub(crate) fn encode<T: Tuple>(items: &[T], out: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn encode<T: Serialize>(items: &[T], out: &mut Vec<u8>) -> Result<()> {
     out.clear();
     let mut writer = Limited { out, bytes: 0 };
     if !items.is_empty() {

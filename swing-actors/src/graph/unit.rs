@@ -36,7 +36,7 @@ pub trait Unit: 'static {
     type Out: Tuple;
 
     /// Works on one input. After an error the tuple is tried again, on another device if there is
-    /// one, three times in all; a stateful unit's tuple fails at once. See also [`Fatal`](super::Fatal)
+    /// one, three times in about three seconds; a stateful unit's tuple fails at once. See also [`Fatal`](super::Fatal)
     /// and [`Broken`](super::Broken).
     fn process(&mut self, input: &Self::In, out: &mut Emit<Self::Out>) -> Result<()>;
 

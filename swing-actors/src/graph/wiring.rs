@@ -5,12 +5,13 @@ use std::{cell::RefCell, ffi::OsStr, marker::PhantomData, sync::Arc, time::Durat
 use anyhow::Result;
 use swing_protocol::{
     ids::NodeId,
-    topology::{Node, NodeOutline, Opened, Placement, Role, Tuples},
+    state::Changes,
+    topology::{Held, Node, NodeOutline, Opened, Placement, Role, Tuples},
 };
 
 use super::{
     blueprint::{Blueprint, Code, Draft},
-    erased::{Erased, FnUnit, Join, Reading},
+    erased::{AnyUnit, Erased, FnUnit, Join, Reading},
     lines::Lines,
     print::PrintSink,
     service::{Link, Service},
@@ -128,6 +129,10 @@ impl Graph {
         Stream::new(self, self.add(Node::new(name, Role::Source(opened), Vec::new()), code))
     }
 
+    pub(super) fn refuse(&self, mistake: String) {
+        self.0.borrow_mut().refusal.get_or_insert(mistake);
+    }
+
     fn add(&self, node: Node, code: Code) -> NodeId {
         let draft = &mut self.0.borrow_mut();
         draft.nodes.push(node);
@@ -193,9 +198,10 @@ impl<'g, T: Tuple> Stream<'g, T> {
 
     /// A unit with one instance in the swarm, which sees each source's tuples once and in order.
     ///
-    /// It lives on the device of its first source, if that has slots and can build it. While that
-    /// device is silent, recorded input waits for it. If it has gone, its state has too: a fresh
-    /// instance takes over elsewhere, the output gets a gap, and the run's status is 1.
+    /// It lives on the device of its first source, if that has slots and can build it. If that device
+    /// goes, or the unit crashes, a fresh instance gets the input again from its start. Where that
+    /// cannot be done, the output gets a gap and the run's status is 1. Prefer [`fold`](Self::fold),
+    /// whose state is never lost.
     pub fn stateful<U: Unit<In = T>>(
         &self,
         name: &str,
@@ -233,7 +239,7 @@ impl<'g, T: Tuple> Stream<'g, T> {
         pair: impl Fn(&[&T], &[&B]) -> Result<C> + Send + Sync + 'static,
     ) -> Stream<'g, C> {
         let pair = Arc::new(pair);
-        let code = Code::Unit(Arc::new(move |_| Ok(Box::new(Join(pair.clone(), PhantomData)))));
+        let code = Code::Unit(Arc::new(move |_, _| Ok(Box::new(Join(pair.clone(), PhantomData)))));
         let node = Node::new(name, Role::Stage(Placement::WithSource), [&self.from[..], &other.from[..]].concat());
         Stream::new(self.graph, self.graph.add(Node { left_inputs: Some(self.from.len()), ..node }, code))
     }
@@ -272,6 +278,17 @@ impl<'g, T: Tuple> Stream<'g, T> {
         self.sink(name, PrintSink::open);
     }
 
+    /// A stage whose state Swing holds.
+    pub(super) fn held<U: Tuple>(
+        &self,
+        name: &str,
+        held: Held,
+        build: impl Fn(&Setup, Changes) -> Result<Box<dyn AnyUnit>> + Send + Sync + 'static,
+    ) -> Stream<'g, U> {
+        let node = Node { held: Some(held), ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
+        Stream::new(self.graph, self.graph.add(node, Code::Unit(Arc::new(build))))
+    }
+
     fn closure<U: Tuple>(
         &self,
         name: &str,
@@ -287,7 +304,7 @@ impl<'g, T: Tuple> Stream<'g, T> {
         role: Role,
         build: impl Fn(&Setup) -> Result<U> + Send + Sync + 'static,
     ) -> Stream<'g, U::Out> {
-        let code = Code::Unit(Arc::new(move |setup| Ok(Box::new(Erased(build(setup)?)))));
+        let code = Code::Unit(Arc::new(move |setup, _| Ok(Box::new(Erased(build(setup)?)))));
         Stream::new(self.graph, self.graph.add(Node::new(name, role, self.from.clone()), code))
     }
 

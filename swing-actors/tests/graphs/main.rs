@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod failures;
+mod folds;
 mod placement;
+mod resume;
 mod runs;
 mod shapes;
 mod sources;
 mod swarm;
 mod threads;
+mod windows;

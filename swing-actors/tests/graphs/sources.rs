@@ -144,16 +144,3 @@ fn the_span_grows_for_units_that_are_slower_than_it() {
     let _run = master.run(|_| {});
     until("results come", || collector.results().len() > 1);
 }
-
-#[test]
-fn resuming_rebuilds_state_and_writes_only_what_is_new() {
-    let collector = Collector::new();
-    let sink = collector.clone();
-    let swarm = Swarm::new(move |graph, _| {
-        graph.iter("n", || 0..100u64).per_source("total", |_| Ok(Total(0))).sink("sink", sink.opener());
-    });
-    let master = swarm.master(|_| {});
-    let report = finish(master.run(|job| job.resume = [("n".into(), 60)].into())).unwrap().report;
-    assert_eq!(collector.results(), totals(100)[60..]);
-    assert_eq!((report.emitted, report.delivered), (40, 40));
-}

@@ -106,6 +106,33 @@ fn under_launchd_a_master_appends_to_its_output() {
 }
 
 #[test]
+fn a_master_resumes_after_a_reboot_and_does_not_run_a_finished_job_again() {
+    let device = Device::new(StandIns::none());
+    device.tools.add("launchctl", &format!("{SUPERVISOR}{LAUNCHCTL}"));
+    let desk = device.tools.path("");
+    let unit = "while read l; do while [ $l = 3 ] && [ -e gate ]; do sleep 0.02; done; echo $l; done";
+    let graph = format!("[source.n]\nuse = 'json'\n[unit.u]\nfrom = 'n'\ncommand = '{unit}'\n[sink.out]\nfrom = 'u'\n");
+    for (name, text) in [("graph.toml", &*graph), ("in", "1\n{\n3\n4\n"), ("gate", ""), ("out.jsonl", "earlier\n")] {
+        fs::write(desk.join(name), text).unwrap();
+    }
+    let run = "-- run graph.toml -i in -o out.jsonl --slots 1 --unit-timeout 10min";
+    device.install(&small_program()).args(run.split(' ')).dir(&desk).run().success();
+    let rows = || fs::read_to_string(desk.join("out.jsonl")).unwrap().lines().count();
+    wait_until("the rows before the gate are written", || rows() == 3);
+    program("sh").args(["-c", "kill -KILL $(cat pid)"]).dir(&desk).run().success();
+    fs::remove_file(desk.join("gate")).unwrap();
+
+    device.service("exec").run().exits(1).says("an earlier run's failure");
+    assert_eq!(rows(), 5);
+    assert!(device.service("exec").run().success().text().contains("the job is done"));
+    fs::write(desk.join("in"), "1\n{\n3\n4\n5\n").unwrap();
+    device.service("start").run().success();
+    wait_until("the new line is done", || device.home.join(".swing/done").exists());
+    assert_eq!(rows(), 6);
+    device.assert_leaves_nothing();
+}
+
+#[test]
 #[ignore = "needs runit"]
 fn one_script_makes_a_phone_a_worker_that_is_restarted() {
     let phone = Device::new(StandIns::termux());

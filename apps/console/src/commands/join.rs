@@ -78,9 +78,6 @@ pub(crate) fn run(console: &Console, mut args: JoinArgs) -> Result<ExitCode> {
         }
     }
     outputs::check(&args.streams.inputs, &args.streams.outputs)?;
-    if args.streams.append {
-        outputs::end_torn_lines(&args.streams.outputs)?;
-    }
     let mut membership = Membership::new(args.code.as_deref())?;
     let mut pending = PendingDevice::new(
         console,

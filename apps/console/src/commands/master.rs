@@ -2,17 +2,18 @@
 
 use std::{
     ffi::OsString,
+    fs::File,
     io::{self, IsTerminal},
     net::SocketAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::mpsc::RecvTimeoutError,
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use swing_actors::{
-    Event, Home, Io, Job, Launch, Outcome, Policy, Progress, Run, Usage,
+    Event, Home, Io, Job, Launch, Outcome, Policy, Progress, Resuming, Run, Usage,
     graph::Prepared,
     net::{Code, Role},
 };
@@ -21,7 +22,7 @@ use crate::{
     Console, cli,
     commands::code,
     flags::{DeviceArgs, StreamArgs, duration},
-    http, outputs, resume,
+    http, outputs,
     session::{self, Happening, PendingDevice, Session},
     terminal,
     views::summary::{self, Bar},
@@ -61,9 +62,12 @@ pub(crate) struct JobArgs {
     /// Write the summary as JSON at the end
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
-    /// Go on after the last whole result in the .jsonl output
+    /// Go on where the run that wrote the output stopped
     #[arg(long)]
-    pub resume: bool,
+    resume: bool,
+    /// For a service: resume if the output has a record of this job, and make FILE once the job is done
+    #[arg(long, value_name = "FILE", hide = true)]
+    service: Option<PathBuf>,
     /// Take no results here, and leave them to workers that joined with --watch or --output
     #[arg(long, conflicts_with_all = ["outputs", "resume"])]
     no_sink: bool,
@@ -84,7 +88,8 @@ fn placement(text: &str) -> Result<(String, Vec<String>), &'static str> {
 pub(crate) struct Extras {
     /// Whatever the app may read besides its inputs, such as a gallery.
     pub reads: Vec<OsString>,
-    pub one_line_a_tuple: bool,
+    /// Whether the output is a program's own lines.
+    pub plain_lines: bool,
     /// Stands in for this device's code.
     pub code: Option<Code>,
     /// Stands in for the progress bar.
@@ -117,14 +122,13 @@ pub(crate) fn lead(
 ) -> Result<ExitCode> {
     let written: Vec<_> = streams.outputs.iter().cloned().chain(args.report.clone().map(Into::into)).collect();
     outputs::check(&[&streams.inputs[..], &extras.reads].concat(), &written)?;
-    if args.resume {
+    if args.resume && !extras.plain_lines {
         outputs::check_resumable(&streams.outputs)?;
     }
     let report_folder = args.report.as_ref().and_then(|report| report.parent());
     if let Some(folder) = report_folder.filter(|folder| *folder != "" && !folder.is_dir()) {
         bail!(Usage(format!("the report cannot be written: there is no folder {}", folder.display())));
     }
-    let resumed = args.resume.then(|| outputs::resumable(&streams.outputs).map(PathBuf::from)).transpose()?;
     // A bar would be torn by results on the same screen, or by what the user types.
     let results_on_screen = streams.outputs.is_empty() && io::stdout().is_terminal();
     let typed_input = streams.inputs.iter().any(|input| input == "-") && io::stdin().is_terminal();
@@ -139,10 +143,12 @@ pub(crate) fn lead(
     (job.policy, job.min_workers, job.placement) = (args.policy, args.min_workers, args.placement);
     (job.unit_timeout, job.patience) = (args.unit_timeout, args.patience.unwrap_or(job.patience));
     job.io.outlets = session::outlets(job.patience);
-    if job.io.append && !args.resume {
-        outputs::end_torn_lines(&job.io.outputs)?;
-    }
-    job.io.append |= args.resume;
+    job.plain_lines = extras.plain_lines;
+    job.resuming = match (args.resume, &args.service) {
+        (true, _) => Resuming::Yes,
+        (false, Some(_)) => Resuming::IfRecorded,
+        (false, None) => Resuming::No,
+    };
     pending.offers.set_alone(args.min_workers == 0);
 
     let session = Session::start(pending)?;
@@ -151,15 +157,22 @@ pub(crate) fn lead(
     let join = format!("{} join {}{peer}", cli::program_name(), code.reveal());
     let _served = http::serve(device.http, &session.device, join.clone(), true)?;
     announce(&join, &addresses);
-    let position = resumed.as_ref().map(|path| resume::rewind(path, extras.one_line_a_tuple)).transpose()?;
-    job.resume = position.as_ref().map(|position| position.next.clone()).unwrap_or_default();
     let audience = extras.audience.unwrap_or_else(|| Box::new(bar));
     let outcome = session.launch(job).and_then(|run| follow(&session, &run, audience));
     session.leave().filter(|event| matches!(event, Event::Warning(_))).for_each(terminal::say);
-    let reached = outcome.as_ref().map(|outcome| outcome.reached.clone()).unwrap_or_default();
-    let lack = position.zip(resumed).map(|(position, path)| position.conclude(&path, &reached)).transpose()?;
     session.offers.notes().into_iter().for_each(terminal::say);
-    conclude(outcome?, lack.flatten(), args.report)
+    let outcome = outcome?;
+    if let Some(done) = args.service.filter(|_| outcome.is_final) {
+        note_done(&done, &written).with_context(|| format!("cannot make {}", done.display()))?;
+    }
+    conclude(outcome, args.report)
+}
+
+/// A power cut must not keep the note, and lose the results.
+fn note_done(note: &Path, outputs: &[OsString]) -> io::Result<()> {
+    let mut files = outputs.iter().flat_map(|output| outputs::possible_paths(output)).filter(|path| path.is_file());
+    files.try_for_each(|path| File::options().append(true).open(path)?.sync_all())?;
+    File::create(note).map(drop)
 }
 
 fn announce(join: &str, addresses: &[SocketAddr]) {
@@ -199,8 +212,8 @@ fn follow(session: &Session, run: &Run, mut audience: Box<dyn Audience>) -> Resu
 }
 
 /// The last line says what is missing, if anything is.
-fn conclude(outcome: Outcome, earlier_lack: Option<String>, report_file: Option<PathBuf>) -> Result<ExitCode> {
-    let (shortcoming, Outcome { report, error, stdout_closed, .. }) = (outcome.shortcoming().or(earlier_lack), outcome);
+fn conclude(outcome: Outcome, report_file: Option<PathBuf>) -> Result<ExitCode> {
+    let (shortcoming, Outcome { report, error, stdout_closed, .. }) = (outcome.shortcoming(), outcome);
     if !stdout_closed && (error.is_none() || report.delivered > 0) {
         terminal::say(summary::describe(&report));
     }

@@ -103,8 +103,7 @@ fn run_app(
     check_units(&master, &[])?;
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
-    let extras =
-        Extras { reads: values.map(OsString::from).collect(), one_line_a_tuple: app.has_one_line_a_tuple(), ..extras };
+    let extras = Extras { reads: values.map(OsString::from).collect(), ..extras };
     master::lead(console, master, extras, |_, launch| app.prepare_from(flags, launch))
 }
 
@@ -140,7 +139,7 @@ fn check_units(master: &MasterArgs, programs: &[String]) -> Result<()> {
 }
 
 #[derive(Args)]
-#[command(after_help = MAP_EXAMPLES, mut_arg("resume", |flag| flag.hide(true)))]
+#[command(after_help = MAP_EXAMPLES)]
 pub(crate) struct MapArgs {
     #[command(flatten)]
     mapping: Mapping,
@@ -152,16 +151,11 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
     if mapping.unit.contains(|c: char| c == '=' || c.is_whitespace()) {
         bail!(Usage("UNIT is a name, not a command: write swing map NAME --unit 'NAME=COMMAND'".into()));
     }
-    if master.job.resume {
-        bail!(Usage(
-            "a mapped line carries no number to resume from: skip those that are done, with `tail -n +N`".into()
-        ));
-    }
     check_units(&master, std::slice::from_ref(&mapping.unit))?;
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }
-    master::lead(console, master, Extras::default(), |pending, launch| {
+    master::lead(console, master, Extras { plain_lines: true, ..Extras::default() }, |pending, launch| {
         Prepared::new(&MapApp(pending.offers.clone()), mapping, launch)
     })
 }

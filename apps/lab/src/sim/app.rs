@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use swing_actors::Bytes;
 use swing_protocol::ids::NodeId;
-use swing_protocol::machine::node::threads::{Entry, Step, UnitError};
+use swing_protocol::machine::node::threads::{self, Entry, Step, UnitError};
 use swing_protocol::sim::{App, Place, Reading};
 use swing_protocol::topology::{Node, Opened, Placement, Role, Settings, Topology};
 use swing_protocol::tuple::Payload;
@@ -71,9 +71,9 @@ fn camera_named(name: &str) -> usize {
 }
 
 impl App for ScenarioApp<'_> {
-    fn open(&mut self, at: Place, input: &OsStr) -> bool {
+    fn open(&mut self, at: Place, input: &OsStr) -> threads::Opened {
         self.cameras.insert(at.thread, camera_named(&input.to_string_lossy()));
-        self.swarm.input != Input::Recorded
+        threads::Opened { live: self.swarm.input != Input::Recorded, ..Default::default() }
     }
 
     fn read(&mut self, at: Place, now: Duration, _: u64, (tuples, bytes): (usize, usize)) -> Reading {

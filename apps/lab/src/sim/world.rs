@@ -34,7 +34,7 @@ pub fn simulate(swarm: Swarm, policy: Policy) -> Outcome {
     for host in founders {
         processes[host] = world.start(setup(&world.app.swarm, host), None);
     }
-    let job = Job { rules: Rules { policy, ..Rules::default() }, patience: DEFAULT_PATIENCE, unit_timeout: None };
+    let job = Job { rules: Rules { policy, ..Rules::default() }, patience: DEFAULT_PATIENCE, ..Job::default() };
     world.start(setup(&world.app.swarm, master), Some(job));
 
     for change in changes {

@@ -120,6 +120,11 @@ impl Source for Phrases {
         SourceInfo { name: Some(self.name.clone()), live: matches!(self.input, Input::Live { .. }), expected: None }
     }
 
+    fn time(&self, phrase: &Phrase) -> Option<f64> {
+        // Each file of a folder starts at 0.
+        phrase.file.is_none().then_some(phrase.start)
+    }
+
     fn health(&self) -> Option<swing_actors::SourceHealth> {
         if let Input::Live { blocks, .. } = &self.input { Some(blocks.health()) } else { None }
     }

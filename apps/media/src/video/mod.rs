@@ -16,7 +16,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use swing_actors::graph::Interrupter;
+use swing_actors::graph::{Identity, Interrupter};
 use swing_actors::{Next, Source, SourceHealth, SourceInfo};
 
 pub use self::writer::Writer;
@@ -91,6 +91,18 @@ impl Source for Frames {
 
     fn info(&self) -> SourceInfo {
         self.0.info()
+    }
+
+    fn time(&self, frame: &Frame) -> Option<f64> {
+        Some(frame.time)
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        self.0.identity()
+    }
+
+    fn reorder(&mut self, files: &[&str]) {
+        self.0.reorder(files);
     }
 
     fn skip(&mut self, count: u64) -> Result<()> {

@@ -1,14 +1,16 @@
 //! Still pictures as frames.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
+use swing_actors::graph::Identity;
 use swing_actors::{Next, Source, SourceInfo};
 
 use super::Frame;
@@ -93,6 +95,13 @@ fn read(Entry { path, name, fault }: Entry, time: f64, max_width: u32) -> Result
     Ok(Frame { jpeg: photo.jpeg(max_width)?, width, height, time, rate: 1.0, file: Some(name) })
 }
 
+/// A file's size and the time of its last change, in one number.
+fn stamp(path: &Path) -> Option<u64> {
+    let file = path.metadata().ok()?;
+    let changed = file.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    Some((changed.as_nanos() as u64).rotate_left(32) ^ file.len())
+}
+
 impl Source for Photos {
     type Out = Frame;
 
@@ -110,6 +119,19 @@ impl Source for Photos {
 
     fn info(&self) -> SourceInfo {
         SourceInfo { name: Some(self.name.clone()), live: false, expected: Some(self.entries.len() as u64) }
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity::Files(self.entries.iter().map(|entry| (entry.name.clone(), stamp(&entry.path))).collect()))
+    }
+
+    fn reorder(&mut self, files: &[&str]) {
+        // Names that are not Unicode can come to look alike.
+        let mut named = HashMap::<_, VecDeque<_>>::new();
+        self.entries.drain(..).for_each(|entry| named.entry(entry.name.clone()).or_default().push_back(entry));
+        let gone = |name: &str| Entry { path: name.into(), name: name.into(), fault: Some("it has gone".into()) };
+        let find = |name: &&str| named.get_mut(*name).and_then(VecDeque::pop_front).unwrap_or_else(|| gone(name));
+        self.entries = files.iter().map(find).collect();
     }
 
     fn skip(&mut self, count: u64) -> Result<()> {

@@ -254,7 +254,9 @@ impl<T: Series> Window<T> {
     pub fn expiry(&self) -> Option<Instant> {
         // Until a latency is known, a slow unit could not be told from a lost tuple.
         let span_is_known = self.latency.is_some() || self.pace != Pace::Live { span: None };
-        (self.can_expire() && span_is_known).then(|| self.kept.front()?.born.checked_add(self.span()? + self.grace)).flatten()
+        (self.can_expire() && span_is_known)
+            .then(|| self.kept.front()?.born.checked_add(self.span()? + self.grace))
+            .flatten()
     }
 
     fn settle(&mut self, now: Instant) {

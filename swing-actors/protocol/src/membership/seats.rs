@@ -40,7 +40,8 @@ impl Roster {
             && !self.topology.node(node).is_held()
             && self.plan.streams.iter().any(|stream| self.feeds(stream, node));
         if has_state {
-            let (name, replay) = (&self.topology.node(node).name, self.replayable(index).map(|it| self.replay(index, it)));
+            let (name, replay) =
+                (&self.topology.node(node).name, self.replayable(index).map(|it| self.replay(index, it)));
             let seat = &mut self.plan.seats[index];
             (seat.is_void, seat.loss) = (replay.is_none(), format!("the state of `{name}` was lost, as {because}"));
             seat.replay = replay;

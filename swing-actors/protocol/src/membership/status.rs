@@ -129,9 +129,25 @@ pub struct StreamInfo {
 impl StreamInfo {
     /// Recorded input that has yet to be opened.
     pub fn new(id: StreamId, device: DeviceId, source: NodeId, name: String) -> Self {
-        let (live, is_paced, can_reread, expected, first, write_from, is_sealed, rebuilds, identity) = Default::default();
+        let (live, is_paced, can_reread, expected, first, write_from, is_sealed, rebuilds, identity) =
+            Default::default();
         let state = StreamState::Flowing;
-        Self { id, device, source, name, live, is_paced, can_reread, expected, state, first, write_from, is_sealed, rebuilds, identity }
+        Self {
+            id,
+            device,
+            source,
+            name,
+            live,
+            is_paced,
+            can_reread,
+            expected,
+            state,
+            first,
+            write_from,
+            is_sealed,
+            rebuilds,
+            identity,
+        }
     }
 
     /// Whether a later run can go on where this one stops.

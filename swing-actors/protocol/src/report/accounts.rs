@@ -1,9 +1,6 @@
 //! The master's account of each stream: what its source has read, and what its sinks have made of that.
 
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::observation::{Detail, MemberReport, StreamAccount};
 use crate::{

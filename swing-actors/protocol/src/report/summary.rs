@@ -16,6 +16,8 @@ pub struct Outcome {
     pub stdout_closed: bool,
     /// The user ended it.
     pub interrupted: bool,
+    /// All of its input was recorded, and has been read as far as it can be: to run it again would repeat it.
+    pub is_final: bool,
     /// The first tuple that failed, and why.
     pub first_failure: Option<Gap>,
     /// A failure that the output had before the run was resumed.

@@ -11,8 +11,8 @@ use bytes::Bytes;
 use super::app::{App, Place, Reading};
 use crate::{
     machine::node::threads::{
-        ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Opened, Order, Read, Severity, SinkEvent, SinkOrder,
-        SourceEvent, SourceOrder, Step, UnitError,
+        ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Opened, Order, Read, Severity,
+        SinkEvent, SinkOrder, SourceEvent, SourceOrder, Step, UnitError,
     },
     topology::{Node, Role},
     tuple::{Payload, Series},
@@ -134,10 +134,15 @@ impl Threads {
         let mut reads = Vec::new();
         let last = loop {
             let most = room.0.min(left.end.saturating_sub(left.start).try_into().unwrap_or(usize::MAX));
-            let reading = if left.is_empty() { Reading::End } else { cx.app.read(self.place, cx.now, left.start, (most, room.1)) };
+            let reading = if left.is_empty() {
+                Reading::End
+            } else {
+                cx.app.read(self.place, cx.now, left.start, (most, room.1))
+            };
             let Reading::Tuples(tuples, born) = reading else { break reading };
             let (count, bytes) = tuples.as_ref().map_or((1, 0), |it| (it.count(), it.bytes()));
-            (left.start, *room) = (left.start + count as u64, (room.0.saturating_sub(count), room.1.saturating_sub(bytes)));
+            (left.start, *room) =
+                (left.start + count as u64, (room.0.saturating_sub(count), room.1.saturating_sub(bytes)));
             reads.push(Read { tuples, born: cx.origin + born, time: Some(born.as_secs_f64()) });
         };
         self.feedback.extend((!reads.is_empty()).then_some(Feedback::Source(SourceEvent::Read(reads, None))));

@@ -103,7 +103,8 @@ impl<A: App> World<A> {
         process.post(Input::Tick(setup.vitals, now));
         if let Some(Job { rules, patience, unit_timeout, resume }) = job {
             let (launch, nodes) = (self.rng.random(), self.topology.nodes.clone());
-            let spec = Spec { launch, master_name: setup.name, nodes, unit_timeout, patience, resume, ..Spec::default() };
+            let spec =
+                Spec { launch, master_name: setup.name, nodes, unit_timeout, patience, resume, ..Spec::default() };
             let run = RunId(if setup.share.lets_master_go(&self.topology) { 0 } else { launch });
             process.post(Input::Lead {
                 run,

@@ -16,7 +16,7 @@ pub struct Digest {
 pub enum Identity {
     /// A stamp that changes whenever any of the input does.
     Whole(u64),
-    /// One file for each tuple, in order, by its name and a stamp of its contents.
+    /// One file for each tuple, in order, by its name and a stamp of its contents, if that is known.
     Files(Vec<(String, Option<u64>)>),
 }
 
@@ -29,6 +29,10 @@ impl Identity {
         };
         let done = &earlier[..earlier.len().min(done.try_into().unwrap_or(usize::MAX))];
         let mut stamps: HashMap<_, _> = files.iter().map(|(name, stamp)| (name, *stamp)).collect();
+        // Rows may name files that are not those of the input, such as those that a unit wrote.
+        if !done.is_empty() && done.iter().all(|(name, stamp)| stamp.is_none() && !stamps.contains_key(name)) {
+            return Err("it holds none of the files that they name".into());
+        }
         let mut resumed = Vec::with_capacity(files.len());
         for (name, stamp) in done {
             // A file that is done may have been cleared away since.

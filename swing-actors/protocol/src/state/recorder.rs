@@ -53,9 +53,18 @@ struct Fold {
 
 impl Recorder {
     pub fn new(topology: Arc<Topology>, resume: Arc<Resume>) -> Self {
-        let folds = topology.iter().filter(|(_, node)| node.is_held() && topology.resumes_from_checkpoints(resume.sink));
+        let folds =
+            topology.iter().filter(|(_, node)| node.is_held() && topology.resumes_from_checkpoints(resume.sink));
         let folds = folds.map(|(id, _)| (id, Fold::default())).collect();
-        Self { topology, resume, marks: BTreeMap::new(), sealed: BTreeSet::new(), folds, taken: Cut::default(), waiting_bytes: 0 }
+        Self {
+            topology,
+            resume,
+            marks: BTreeMap::new(),
+            sealed: BTreeSet::new(),
+            folds,
+            taken: Cut::default(),
+            waiting_bytes: 0,
+        }
     }
 
     /// The first failure that the output had of a stream before this run.
@@ -104,15 +113,19 @@ impl Recorder {
             let progress = streams.iter().find(|it| it.stream.id == position.stream);
             match self.written(position.stream) {
                 // An early end is of no account, unless it has changed the state.
-                Some(written) if !position.is_sealed && progress.is_none_or(|it| it.is_over) => position.next <= written.0,
+                Some(written) if !position.is_sealed && progress.is_none_or(|it| it.is_over) => {
+                    position.next <= written.0
+                }
                 Some(written) => (position.next, position.has_ended) <= written,
                 None => progress.is_none_or(|it| it.is_over || position.next <= it.mark.next),
             }
         };
-        let is_ready = |node: &NodeId| self.folds[node].waiting.front().is_some_and(|it| it.positions.iter().all(is_covered));
+        let is_ready =
+            |node: &NodeId| self.folds[node].waiting.front().is_some_and(|it| it.positions.iter().all(is_covered));
         let any_lags = self.lagging().next().is_some();
         let node = if any_lags { self.lagging().find(is_ready) } else { self.folds.keys().copied().find(is_ready) };
-        let Some((node, checkpoint)) = node.and_then(|node| Some((node, self.folds.get_mut(&node)?.waiting.pop_front()?)))
+        let Some((node, checkpoint)) =
+            node.and_then(|node| Some((node, self.folds.get_mut(&node)?.waiting.pop_front()?)))
         else {
             return false;
         };

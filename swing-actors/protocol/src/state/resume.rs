@@ -83,7 +83,10 @@ impl Resume {
                 (_, Some(unit)) => format!("that would run `{}` again, which is not declared pure", unit.name),
                 (None, None) => return None,
             };
-            Some(format!("{} cannot be resumed: the state of `{}` cannot be rebuilt, as {cause}", stream.name, node.name))
+            Some(format!(
+                "{} cannot be resumed: the state of `{}` cannot be rebuilt, as {cause}",
+                stream.name, node.name
+            ))
         });
         // With nothing left to read, no state is needed.
         let is_over = mark.is_some_and(has_ended);
@@ -135,7 +138,8 @@ fn last_cut(updates: &[Update], marks: &BTreeMap<String, Mark>, topology: &Topol
 }
 
 fn feeds(mark: &Mark, topology: &Topology, is_meant: impl Fn(&Node) -> bool) -> bool {
-    let reaches = |id| mark.source.is_none_or(|source| topology.role(source).is_some() && topology.paths(source, id) > 0);
+    let reaches =
+        |id| mark.source.is_none_or(|source| topology.role(source).is_some() && topology.paths(source, id) > 0);
     topology.iter().any(|(id, node)| is_meant(node) && reaches(id))
 }
 

@@ -86,7 +86,11 @@ impl Sender {
     }
 
     /// The next request with its number. It leaves out the results that are no longer `wanted`.
-    pub fn next_request(&mut self, now: Instant, wanted: impl Fn(&Batch) -> bool) -> Option<(u64, Vec<Batch>, Transfer)> {
+    pub fn next_request(
+        &mut self,
+        now: Instant,
+        wanted: impl Fn(&Batch) -> bool,
+    ) -> Option<(u64, Vec<Batch>, Transfer)> {
         let request = self.outbox.next_request(now)?;
         let mut batches = Vec::new();
         let piece = |Numbered(number, piece, batch): &Numbered| match batch {
@@ -99,7 +103,11 @@ impl Sender {
         let pieces = request.iter().map(piece).collect();
         self.requests += 1;
         self.sent.insert(self.requests, request);
-        Some((self.requests, batches, Transfer { generation: self.generation, is_for_keeper: self.is_for_keeper, pieces }))
+        Some((
+            self.requests,
+            batches,
+            Transfer { generation: self.generation, is_for_keeper: self.is_for_keeper, pieces },
+        ))
     }
 
     pub fn settle(&mut self, now: Instant, id: u64, is_received: bool) {

@@ -135,7 +135,17 @@ mod tests {
         let lengths: Vec<_> = tuples.iter().map(|tuple| tuple.len() as u32).collect();
         let payload = Payload::cut_from(&mut tuples.concat().into(), &lengths).unwrap();
         let key = Key { stream: StreamId(stream), seq: 5, path: 1 };
-        Batch { key, payload, fault: None, end: false, born: now, stamp: 0, time: None, waited: Duration::ZERO, queued_at: now }
+        Batch {
+            key,
+            payload,
+            fault: None,
+            end: false,
+            born: now,
+            stamp: 0,
+            time: None,
+            waited: Duration::ZERO,
+            queued_at: now,
+        }
     }
 
     fn contents(batch: &Batch) -> (Key, Vec<Vec<u8>>) {

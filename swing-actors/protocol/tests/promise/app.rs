@@ -92,7 +92,22 @@ impl Recorder {
     pub fn new(case: Case) -> Self {
         let (sources, read, states, built, runs, streams, outputs, held) = Default::default();
         let (seen, due, crashes) = Default::default();
-        Self { seen, due, crashes, file: File::new(), case, sources, read, states, built, runs, streams, outputs, held, most_held: 0 }
+        Self {
+            seen,
+            due,
+            crashes,
+            file: File::new(),
+            case,
+            sources,
+            read,
+            states,
+            built,
+            runs,
+            streams,
+            outputs,
+            held,
+            most_held: 0,
+        }
     }
 
     /// The master may have added to the stream's name.
@@ -136,7 +151,10 @@ impl App for Recorder {
             None if room.0 == 0 || room.1 == 0 => return Reading::NotBefore(None),
             None => input.chunk.min(input.count - seq).min(room.0 as u64),
         };
-        self.read.entry((at.process, *index)).and_modify(|read| *read = (seq + count).max(*read)).or_insert(seq + count);
+        self.read
+            .entry((at.process, *index))
+            .and_modify(|read| *read = (seq + count).max(*read))
+            .or_insert(seq + count);
         let mut body = encode((seq..seq + count).map(|seq| input.value(seq)));
         Reading::Tuples(Ok(Payload::cut_from(&mut body, &vec![2; count as usize]).unwrap()), now)
     }
@@ -214,7 +232,11 @@ impl App for Recorder {
         let (Entry::Tuples(stream, _) | Entry::Gap(stream, ..)) = entry;
         let input = self.input_named(&stream.name);
         self.streams.insert(stream.id, input);
-        let output = self.outputs.entry((at, stream.id)).or_insert_with(|| Output { input, is_sealed: stream.is_sealed, ..Output::default() });
+        let output = self.outputs.entry((at, stream.id)).or_insert_with(|| Output {
+            input,
+            is_sealed: stream.is_sealed,
+            ..Output::default()
+        });
         let before = output.rows.len();
         match entry {
             Entry::Gap(_, seq, error) => output.rows.push((*seq, Row::Gap(error.clone()))),

@@ -36,7 +36,10 @@ pub fn check(run: &Run) -> bool {
         outcome => outcome.unwrap_or_else(|failure| panic!("the run did not start: {failure:?}")),
     };
     let is_a_lost_watcher = |error: &String| error.ends_with("before it had closed its output") && !is_harmless(run);
-    assert!(outcome.error.iter().all(|it| is_a_lost_watcher(it) || is_refusal(it)), "no other error ends a run: {outcome:?}");
+    assert!(
+        outcome.error.iter().all(|it| is_a_lost_watcher(it) || is_refusal(it)),
+        "no other error ends a run: {outcome:?}"
+    );
     let is_complete = outcome.shortcoming().is_none();
 
     let mut reference = Reference::new(&case.graph, &case.inputs);
@@ -53,10 +56,15 @@ pub fn check(run: &Run) -> bool {
     if is_harmless(run) {
         // What a stage gives at its end can fail too, and has no tuple to be counted as.
         let is_beyond_replay = |error: &str| {
-            stateful(case).any(|id| !can_replay(run, id) && error.contains(&format!("`{}`", case.graph.nodes[id.index()].name)))
+            stateful(case)
+                .any(|id| !can_replay(run, id) && error.contains(&format!("`{}`", case.graph.nodes[id.index()].name)))
         };
         assert!(
-            outcome.report.gaps.iter().all(|gap| gap.error == "picky" || gap.error.contains("picky") && is_beyond_replay(&gap.error)),
+            outcome
+                .report
+                .gaps
+                .iter()
+                .all(|gap| gap.error == "picky" || gap.error.contains("picky") && is_beyond_replay(&gap.error)),
             "a device that is away for a while is waited for: {outcome:?}"
         );
     }
@@ -83,7 +91,9 @@ fn what_is_written_is_right(run: &Run, reference: &mut Reference, place: Place, 
     for (seq, row) in output.rows.iter().take_while(|(_, row)| !matches!(row, Row::Gap(_))) {
         assert!(is_live || next.is_none_or(|next| next == *seq), "{place:?} skips to {seq} of {stream:?} with no gap");
         next = Some(seq + 1);
-        let is_early_end = (is_live || output.is_sealed) && output.has_ended && results().next_back().is_some_and(|last| last.0 == *seq);
+        let is_early_end = (is_live || output.is_sealed)
+            && output.has_ended
+            && results().next_back().is_some_and(|last| last.0 == *seq);
         match row {
             Row::Dropped => assert!(is_live, "recorded input is never dropped"),
             _ if !is_exact || is_early_end => {}
@@ -119,7 +129,8 @@ fn is_exact(run: &Run, sink: NodeId, input: usize) -> bool {
         Work::Join => {
             let is_calm = is_harmless(run) || run.world.app.case.resumed.is_some() && is_patient(&run.world.app.case);
             let is_cut_short = run.world.app.case.resumed.is_some() && !run.terminated.is_empty();
-            graph.zips(id) && (is_restarted || is_cut_short || !is_calm || inputs.iter().any(|it| it.interval.is_some()))
+            graph.zips(id)
+                && (is_restarted || is_cut_short || !is_calm || inputs.iter().any(|it| it.interval.is_some()))
         }
         _ => false,
     };
@@ -184,7 +195,9 @@ fn the_resumed_output_is_right(run: &Run, reference: &mut Reference, sink: NodeI
         let sound = Vec::from_iter(rows.iter().take_while(|(_, row)| !matches!(row, Row::Gap(_))).cloned());
         assert!(sound.is_sorted_by(|a, b| a.0 < b.0), "{name} is in order, and once: {rows:?}");
         assert!(!is_complete || sound.len() == rows.len() && sound.iter().all(|row| row.1 != Row::Failed));
-        counts.extend(sound.iter().flat_map(|row| if let Row::Items(items) = &row.1 { &items[..] } else { &[] }).copied());
+        counts.extend(
+            sound.iter().flat_map(|row| if let Row::Items(items) = &row.1 { &items[..] } else { &[] }).copied(),
+        );
         let row = |(seq, items): (u64, Option<Items>)| (seq, items.map_or(Row::Failed, Row::Items));
         let expected = (0..).zip(reference.written(sink, input)).map(row).filter(|it| it.1 != Row::Items(Vec::new()));
         let expected = Vec::from_iter(expected.take(if is_complete { usize::MAX } else { sound.len() }));
@@ -240,7 +253,10 @@ fn nothing_is_missing(run: &Run, outcome: &Outcome) {
     if run.world.processes.len() == app.case.devices.len() && run.killed.is_empty() && is_harmless(run) {
         let (read, is_nudged) = (app.read.values().sum::<u64>(), graph.nodes.iter().any(Node::is_held));
         let is_live = app.case.inputs.iter().any(|input| input.interval.is_some());
-        assert!(report.emitted == read || report.emitted > read && is_nudged && is_live, "the report counts what was read");
+        assert!(
+            report.emitted == read || report.emitted > read && is_nudged && is_live,
+            "the report counts what was read"
+        );
     }
 }
 

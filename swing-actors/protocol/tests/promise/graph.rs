@@ -91,7 +91,8 @@ impl Graph {
                 0 => (Role::Stage(Placement::Assigned), Work::Fold),
                 1 => (Role::Stage(Placement::WithSource), Work::Fold),
                 10 | 11 => {
-                    let (work, held) = if rng.random() { (Work::Fold, Held::BySource) } else { (Work::Count, Held::Shared) };
+                    let (work, held) =
+                        if rng.random() { (Work::Fold, Held::BySource) } else { (Work::Count, Held::Shared) };
                     graph.add(rng, Role::Stage(Placement::Assigned), inputs, work);
                     graph.nodes[usize::from(earlier)].held = Some(held);
                     graph.behaviours[usize::from(earlier)].crash = None;

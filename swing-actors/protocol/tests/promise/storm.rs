@@ -128,7 +128,8 @@ impl Run {
             Share { inputs: device.inputs.iter().map(input).collect(), watch: device.watches, ..Share::default() };
         let setup = Setup { host, name: format!("d{host}"), slots: device.slots, share, ..Setup::default() };
         let file = &mut self.world.app.file;
-        let resume = case.resumed.filter(|_| host == 0).map(|it| Resume::plan(&file.updates, it, &case.graph.topology()));
+        let resume =
+            case.resumed.filter(|_| host == 0).map(|it| Resume::plan(&file.updates, it, &case.graph.topology()));
         resume.iter().for_each(|resume| file.rewind(resume));
         let job = (host == 0).then(|| Job { resume: resume.map(Into::into), ..case.job.clone() });
         let process = self.world.start(setup, job);

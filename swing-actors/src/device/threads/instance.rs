@@ -8,11 +8,14 @@ use std::{
 
 use anyhow::{Error, Result, ensure};
 use parking_lot::{Condvar, Mutex};
-use swing_protocol::machine::node::{
-    Input,
-    threads::{
-        ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Order, Severity, Step, UnitError,
+use swing_protocol::{
+    machine::node::{
+        Input,
+        threads::{
+            ALLOWANCE_BYTES, Feedback, InstanceEvent, InstanceOrder, LONGEST_BATCH, Order, Severity, Step, UnitError,
+        },
     },
+    state::Changes,
 };
 
 use super::{
@@ -29,7 +32,6 @@ use crate::graph::{
 const MAX_HUNG_THREADS: usize = 32;
 
 pub(crate) struct InstanceThreads {
-    name: String,
     /// Every thread holds a clone for as long as it lives.
     recipe: Arc<Recipe>,
     instances: Vec<Instance>,
@@ -37,9 +39,11 @@ pub(crate) struct InstanceThreads {
 }
 
 struct Recipe {
+    name: String,
     build: BuildUnit,
     setup: Setup,
-    is_stateless: bool,
+    /// Whether an instance may leave its work half done, as a stateless unit or a fold may.
+    may_stop: bool,
     /// The least time to take over a tuple.
     pace: Option<Duration>,
     tell: Tell,
@@ -71,27 +75,26 @@ impl InstanceThreads {
     pub(crate) fn new(
         name: String,
         (build, setup): (BuildUnit, Setup),
-        is_stateless: bool,
+        may_stop: bool,
         pace: Option<Duration>,
         tell: Tell,
         interrupts: Interrupts,
     ) -> Self {
         Self {
-            name,
-            recipe: Arc::new(Recipe { build, setup, is_stateless, pace, tell }),
+            recipe: Arc::new(Recipe { name, build, setup, may_stop, pace, tell }),
             instances: Vec::new(),
             interrupts,
         }
     }
 
-    fn build(&mut self, number: u64) -> Result<()> {
+    fn build(&mut self, number: u64, log: Changes) -> Result<()> {
         let hung = Arc::strong_count(&self.recipe).saturating_sub(1 + self.instances.len());
         ensure!(hung <= MAX_HUNG_THREADS, "{hung} of its instances hang and cannot be stopped");
         // Room for one piece of work, and the order to finish.
         let (work, inbox) = mpsc::sync_channel(2);
         let (recipe, desk) = (self.recipe.clone(), Arc::<Desk>::default());
         self.instances.push(Instance { number, work, desk: desk.clone() });
-        spawn(&self.name, move || recipe.serve(number, &desk, inbox))
+        spawn(&self.recipe.name, move || recipe.serve(number, &desk, log, inbox))
     }
 
     fn discard(&self, instance: Instance) {
@@ -108,8 +111,8 @@ impl Threads for InstanceThreads {
         let index = self.instances.iter().position(|instance| instance.number == number);
         // A thread that has ended has said why.
         match (order, index) {
-            (InstanceOrder::Build, _) => {
-                if let Err(error) = self.build(number) {
+            (InstanceOrder::Build(log), _) => {
+                if let Err(error) = self.build(number, log) {
                     self.recipe.say(number, InstanceEvent::Built(Err(unit_error(error))));
                 }
             }
@@ -149,12 +152,12 @@ impl Recipe {
     }
 
     /// Ends when the unit breaks, has finished or is discarded.
-    fn serve(&self, number: u64, desk: &Desk, inbox: mpsc::Receiver<Option<Vec<Step>>>) {
-        let (mut unit, interrupter) = match guarded(|| (self.build)(&self.setup).map(|unit| (unit.interrupter(), unit)))
-        {
-            Ok((interrupter, unit)) => (unit, interrupter),
-            Err(error) => return self.say(number, InstanceEvent::Built(Err(unit_error(error)))),
-        };
+    fn serve(&self, number: u64, desk: &Desk, log: Changes, inbox: mpsc::Receiver<Option<Vec<Step>>>) {
+        let (mut unit, interrupter) =
+            match guarded(|| (self.build)(&self.setup, log).map(|unit| (unit.interrupter(), unit))) {
+                Ok((interrupter, unit)) => (unit, interrupter),
+                Err(error) => return self.say(number, InstanceEvent::Built(Err(unit_error(error)))),
+            };
         desk.state.lock().interrupter = interrupter;
         self.say(number, InstanceEvent::Built(Ok(())));
         for work in inbox {
@@ -165,7 +168,11 @@ impl Recipe {
                 return self.say(number, InstanceEvent::Finished(finished));
             };
             let (took, broke) = self.work(number, desk, &mut *unit, steps);
-            self.say(number, InstanceEvent::Worked(took));
+            let began = Instant::now();
+            if let Some(saved) = guarded(|| unit.save()).transpose() {
+                self.say(number, InstanceEvent::Saved(saved.map_err(|error| format!("`{}`: {error:#}", self.name))));
+            }
+            self.say(number, InstanceEvent::Worked(took + began.elapsed()));
             if broke {
                 return;
             }
@@ -175,7 +182,7 @@ impl Recipe {
     /// Returns the time that it took, and whether the unit broke.
     fn work(&self, number: u64, desk: &Desk, unit: &mut dyn AnyUnit, steps: Vec<Step>) -> (Duration, bool) {
         let (began, left) = (Instant::now(), steps.iter().map(|step| step.count).sum());
-        let may_stop = self.is_stateless;
+        let may_stop = self.may_stop;
         let mut shift =
             Shift { recipe: self, number, desk, began, paced: began, left, bytes: 0, may_stop, broke: false };
         let ran = guarded(|| {

@@ -4,7 +4,9 @@
 mod base;
 mod instance;
 mod output;
+mod pacer;
 mod pile;
+mod rereading;
 mod sink;
 mod source;
 mod writers;
@@ -13,6 +15,7 @@ pub use self::output::claim;
 pub(crate) use self::{
     base::{Interrupts, Tell, Threads, guarded, spawn},
     instance::InstanceThreads,
+    output::Destination,
     sink::SinkThread,
     source::SourceThread,
 };

@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashSet,
-    fs::{File, TryLockError},
-    io,
+    fs::{self, File, TryLockError},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -15,11 +15,15 @@ use swing_protocol::{
     ids::StreamId,
     machine::node::threads::Entry,
     membership::{Failure, FailureKind},
+    state::Update,
     tuple::{Batch, Fault, Series},
 };
 
 use super::base::failure;
-use crate::graph::{Origin, Output, blueprint::OpenSink, erased::AnySink};
+use crate::{
+    device::resume::{RecordFile, is_json_lines, record_path},
+    graph::{Origin, Output, blueprint::OpenSink, erased::AnySink},
+};
 
 /// The run before may still be closing the file.
 const CLAIM_WITHIN: Duration = Duration::from_secs(2);
@@ -27,8 +31,14 @@ const CLAIM_EVERY: Duration = Duration::from_millis(20);
 /// The failures that wait for a first result. With more, they replace the earlier results after all.
 const MAX_HELD: usize = 100_000;
 
-/// How to open a sink, where it writes, and the files that are to be added to since this device has written them.
-pub(super) type Destination = (OpenSink, Output, Arc<Mutex<HashSet<PathBuf>>>);
+/// How to open a sink, and where it writes.
+pub(crate) struct Destination {
+    pub(crate) open: OpenSink,
+    pub(crate) output: Output,
+    /// The files that are to be added to, since this device has written them.
+    pub(crate) opened: Arc<Mutex<HashSet<PathBuf>>>,
+    pub(crate) record: Option<RecordFile>,
+}
 
 pub(super) struct Writer {
     destination: Destination,
@@ -45,59 +55,83 @@ impl Writer {
         Self { destination, sink: None, held: Vec::new(), begun: HashSet::new(), claim: None }
     }
 
-    /// Claims the output, and opens the sink unless that would wipe anything.
+    /// Claims the output, and opens the sink unless that would wipe or cut anything.
     pub(super) fn start(&mut self) -> Result<()> {
         self.claim()?;
-        let (_, output, opened) = &mut self.destination;
-        output.append |= output.path.as_ref().is_some_and(|path| opened.lock().contains(path));
+        let resumes = self.resumes();
+        let Destination { output, opened, .. } = &mut self.destination;
+        output.append |= resumes || output.path.as_ref().is_some_and(|path| opened.lock().contains(path));
         let holds_results = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-        if output.append || !output.path.as_ref().is_some_and(holds_results) {
+        if !resumes && (output.append || !output.path.as_ref().is_some_and(holds_results)) {
             self.open()?;
         }
         Ok(())
     }
 
     /// Returns the tuples that did not decode, by their entry's place and their number.
-    pub(super) fn write(&mut self, entries: Vec<Entry>) -> Result<Vec<(usize, u64, String)>> {
-        let has_result =
-            |entry: &Entry| matches!(entry, Entry::Tuples(_, parts) if parts.iter().any(|it| it.bytes() > 0));
-        if self.sink.is_none() {
-            entries.iter().try_for_each(|entry| self.check_start(entry))?;
-        }
-        if self.sink.is_none() && (entries.iter().any(has_result) || self.held.len() > MAX_HELD) {
+    pub(super) fn write(
+        &mut self,
+        entries: Vec<Entry>,
+        mut update: Option<Box<Update>>,
+    ) -> Result<Vec<(usize, u64, String)>> {
+        self.destination.record.iter_mut().try_for_each(|record| record.expect(&entries))?;
+        if self.sink.is_none() && self.is_due(&entries)? {
             self.open()?;
         }
         let mut undecodable = Vec::new();
-        let Some(sink) = &mut self.sink else {
+        if let Some(sink) = &mut self.sink {
+            for entry in std::mem::take(&mut self.held) {
+                write(&mut **sink, &entry, &mut |_, _| {})?;
+            }
+            for (index, entry) in entries.iter().enumerate() {
+                write(&mut **sink, entry, &mut |seq, error| undecodable.push((index, seq, error)))?;
+            }
+            sink.flush()?;
+            for (index, seq, error) in &undecodable {
+                let (Entry::Tuples(stream, _) | Entry::Gap(stream, ..)) = &entries[*index];
+                let mark = update.as_mut().and_then(|update| update.marks.get_mut(&stream.name));
+                mark.into_iter().for_each(|mark| _ = mark.failure.get_or_insert_with(|| (*seq, error.clone())));
+            }
+        } else {
             let is_failure = |entry: &Entry| match entry {
                 Entry::Tuples(_, parts) => matches!(Fault::worst(parts), Some(Fault::Failed(_))),
                 Entry::Gap(..) => true,
             };
             self.held.extend(entries.into_iter().filter(is_failure));
-            return Ok(undecodable);
-        };
-        for entry in std::mem::take(&mut self.held) {
-            write(&mut **sink, &entry, &mut |_, _| {})?;
         }
-        for (index, entry) in entries.iter().enumerate() {
-            write(&mut **sink, entry, &mut |seq, error| undecodable.push((index, seq, error)))?;
-        }
-        sink.flush()?;
+        self.destination.record.as_mut().map(|record| record.add(update, self.sink.is_some())).transpose()?;
         Ok(undecodable)
+    }
+
+    /// Whether these entries are worth changing what the output holds.
+    fn is_due(&mut self, entries: &[Entry]) -> Result<bool> {
+        if let Some(record) = self.destination.record.as_ref().filter(|record| record.resumes()) {
+            return Ok(record.has_moved());
+        }
+        entries.iter().try_for_each(|entry| self.check_start(entry))?;
+        let has_result =
+            |entry: &Entry| matches!(entry, Entry::Tuples(_, parts) if parts.iter().any(|it| it.bytes() > 0));
+        Ok(entries.iter().any(has_result) || self.held.len() > MAX_HELD)
+    }
+
+    fn resumes(&self) -> bool {
+        self.destination.record.as_ref().is_some_and(RecordFile::resumes)
     }
 
     /// An output that is `complete` replaces an earlier one, even with no results.
     pub(super) fn finish(&mut self, complete: bool) -> Result<()> {
         if self.sink.is_none() && complete && self.held.is_empty() {
             self.open()?;
+            self.write(Vec::new(), None)?;
         }
-        match (self.sink.take(), &self.destination.1.path) {
+        match (self.sink.take(), &self.destination.output.path) {
             (Some(mut sink), _) => sink.finish()?,
             (None, Some(path)) => tracing::warn!("there was no result, so {} is as it was", path.display()),
             (None, None) => {}
         }
+        self.destination.record.iter_mut().try_for_each(RecordFile::finish)?;
         #[cfg(unix)]
-        if let (Some(file), Some(path)) = (&self.claim, &self.destination.1.path)
+        if let (Some(file), Some(path)) = (&self.claim, &self.destination.output.path)
             && std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0
             && !path.exists()
         {
@@ -107,7 +141,7 @@ impl Writer {
     }
 
     pub(super) fn explain(&self, error: Error) -> Failure {
-        let path = &self.destination.1.path;
+        let path = &self.destination.output.path;
         match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
             Some(error) if error.kind() == io::ErrorKind::BrokenPipe && path.is_none() => {
                 Failure { message: "stdout was closed".into(), kind: FailureKind::StdoutClosed }
@@ -122,7 +156,7 @@ impl Writer {
 
     /// The tail of a run is no replacement for earlier results, which may well be its head.
     fn check_start(&mut self, entry: &Entry) -> Result<()> {
-        if let (Entry::Tuples(stream, parts), Some(path)) = (entry, &self.destination.1.path)
+        if let (Entry::Tuples(stream, parts), Some(path)) = (entry, &self.destination.output.path)
             && self.begun.insert(stream.id)
             && let (false, first @ 1..) = (stream.live, parts[0].key.seq)
         {
@@ -135,15 +169,28 @@ impl Writer {
     }
 
     fn open(&mut self) -> Result<()> {
-        let (open, output, opened) = &self.destination;
+        let resumes = self.resumes();
+        let Destination { open, output, opened, record } = &mut self.destination;
+        match (&mut *record, &output.path) {
+            (Some(record), _) if resumes => record.rewind()?,
+            (_, Some(path)) if output.append => end_torn_line(path)?,
+            _ => {}
+        }
         self.sink = Some(open(output)?);
         opened.lock().extend(output.path.clone());
-        // A new file is there only now.
+        match (record, &output.path) {
+            (Some(record), _) => record.begin()?,
+            // Most outputs have never had one.
+            (None, Some(path)) => drop(fs::remove_file(record_path(path))),
+            (None, None) => {}
+        }
+        // A new file is there only now, and one that was cut may have been replaced.
+        self.claim.take_if(|_| resumes);
         self.claim()
     }
 
     fn claim(&mut self) -> Result<()> {
-        if let (None, Some(path)) = (&self.claim, &self.destination.1.path) {
+        if let (None, Some(path)) = (&self.claim, &self.destination.output.path) {
             self.claim = claim(path)?;
         }
         Ok(())
@@ -170,6 +217,19 @@ pub fn claim(path: &Path) -> Result<Option<File>> {
         std::thread::sleep(CLAIM_EVERY);
     }
     Ok(Some(file))
+}
+
+/// Ends a line that a killed run left unfinished, so that it cannot spoil the next result.
+fn end_torn_line(path: &Path) -> Result<()> {
+    let end = || {
+        let (mut file, mut last) = (File::options().read(true).append(true).open(path)?, *b"\n");
+        if file.seek(SeekFrom::End(-1)).is_ok() {
+            file.read_exact(&mut last)?;
+        }
+        if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+    };
+    let ended = if is_json_lines(path) && path.is_file() { end() } else { Ok(()) };
+    ended.with_context(|| format!("cannot add to {}", path.display()))
 }
 
 fn write(sink: &mut dyn AnySink, entry: &Entry, undecodable: &mut dyn FnMut(u64, String)) -> Result<()> {

@@ -92,11 +92,11 @@ fn serve(writer: &mut Writers, inbox: mpsc::Receiver<SinkOrder>, desk: &Mutex<De
     writer.start()?;
     tell(Some(Feedback::Sink(SinkEvent::Opened)));
     for order in inbox {
-        let SinkOrder::Write { entries, .. } = order else {
+        let SinkOrder::Write { entries, update, .. } = order else {
             return writer.finish(matches!(order, SinkOrder::Close { complete: true }));
         };
         let began = Instant::now();
-        let undecodable = writer.write(entries)?;
+        let undecodable = writer.write(entries, update)?;
         let written = Some(SinkEvent::Written { took: began.elapsed(), undecodable });
         if std::mem::replace(&mut *desk.lock(), Desk { written, is_urgent: false }).is_urgent {
             tell(None);

@@ -1,21 +1,27 @@
 //! A source's thread, and the bounded tray on which it leaves tuples for its machine.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
+    path::Path,
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use parking_lot::{Condvar, Mutex};
-use swing_protocol::machine::node::{
-    Input,
-    threads::{Feedback, Order, SourceEvent, SourceOrder},
+use swing_protocol::{
+    machine::node::{
+        Input,
+        threads::{Feedback, Opened, Order, Read, SourceEvent, SourceOrder, Start},
+    },
+    state::{Digest, Identity},
 };
 
 use super::{
     base::{Interrupts, Tell, Threads, failure, guarded, spawn},
+    pacer::Pacer,
     pile::Pile,
+    rereading::{Rereading, Verdict},
 };
 use crate::graph::{Interrupter, SourceInfo, blueprint::OpenSource, erased::AnySource};
 
@@ -39,12 +45,13 @@ struct Intake {
 #[derive(Default)]
 struct Tray {
     read: Pile<String>,
-    /// One for each of its entries.
-    stamps: Vec<Instant>,
+    /// For each of its entries, when that was read and the input's own time.
+    stamps: Vec<(Instant, Option<f64>)>,
+    digest: Option<Digest>,
     /// The tuples and bytes that it may hold.
     room: (usize, usize),
-    /// The number of the first tuple, once the run has begun.
-    start_at: Option<u64>,
+    /// What to read, once the run has begun.
+    start: Option<Box<Start>>,
     /// A thread that only waits for its next tuple's time need not hear of room.
     awaits_room: bool,
     closed: bool,
@@ -56,13 +63,27 @@ impl Tray {
         self.read.tuples >= self.room.0 || self.read.bytes >= self.room.1
     }
 
-    fn put(&mut self, read: Result<&mut Vec<u8>, String>, now: Instant) {
-        if self.stamps.last().is_some_and(|stamp| *stamp + STAMP_GRAIN < now) {
+    fn put(&mut self, read: Result<&mut Vec<u8>, String>, time: Time) {
+        let (now, last) = (Instant::now(), self.stamps.last().copied());
+        let is_new = |(born, own): (Instant, _)| born + STAMP_GRAIN < now || matches!(time, Time::Own(it) if it != own);
+        if last.is_some_and(is_new) {
             self.read.seal();
         }
         self.read.push(read);
-        self.stamps.resize(self.read.entries(), now);
+        if self.stamps.len() < self.read.entries() {
+            let time = match time {
+                Time::Own(time) => time,
+                Time::Now => SystemTime::UNIX_EPOCH.elapsed().ok().as_ref().map(Duration::as_secs_f64),
+            };
+            self.stamps.resize(self.read.entries(), (now, time));
+        }
     }
+}
+
+#[derive(Clone, Copy)]
+enum Time {
+    Own(Option<f64>),
+    Now,
 }
 
 impl SourceThread {
@@ -73,7 +94,8 @@ impl SourceThread {
 
     fn open(&self, input: OsString) {
         let (intake, open) = (self.intake.clone(), self.open.clone());
-        let work = move || intake.say(SourceEvent::Closed(guarded(|| intake.fill(open(&input)?)).map_err(failure)));
+        let work =
+            move || intake.say(SourceEvent::Closed(guarded(|| intake.fill(open(&input)?, &input)).map_err(failure)));
         spawn(&self.name, work).unwrap_or_else(|error| self.intake.say(SourceEvent::Closed(Err(failure(error)))));
     }
 
@@ -90,8 +112,8 @@ impl Threads for SourceThread {
         let Intake { tray, changed, .. } = &*self.intake;
         match order {
             Order::Source(SourceOrder::Open(input)) => self.open(input),
-            Order::Source(SourceOrder::Start(first)) => {
-                tray.lock().start_at = Some(first);
+            Order::Source(SourceOrder::Start(start)) => {
+                tray.lock().start = Some(start);
                 changed.notify_one();
             }
             Order::Source(SourceOrder::Room(tuples, bytes)) => {
@@ -111,7 +133,8 @@ impl Threads for SourceThread {
             // What is taken uses up room, until the machine gives more.
             tray.room = (tray.room.0.saturating_sub(tray.read.tuples), tray.room.1.saturating_sub(tray.read.bytes));
             let reads = tray.read.take().into_iter().zip(tray.stamps.drain(..));
-            feedback.push(Feedback::Source(SourceEvent::Read(reads.collect())));
+            let reads = reads.map(|(tuples, (born, time))| Read { tuples, born, time });
+            feedback.push(Feedback::Source(SourceEvent::Read(reads.collect(), tray.digest)));
         }
     }
 }
@@ -127,103 +150,97 @@ impl Intake {
         (self.tell)(Some(Feedback::Source(event)));
     }
 
-    fn fill(&self, mut source: Box<dyn AnySource>) -> Result<()> {
+    fn fill(&self, mut source: Box<dyn AnySource>, input: &OsStr) -> Result<()> {
         let (SourceInfo { name, live, expected }, interrupter) = (source.info(), source.interrupter());
         self.tray.lock().interrupter = interrupter;
-        self.say(SourceEvent::Opened { name, live, expected });
+        // What is no file and knows its length is taken to be made afresh, as an iterator over a range is.
+        let is_stored = Path::new(input).metadata().map_or(expected.is_some(), |it| it.is_file() || it.is_dir());
+        let (can_reread, identity) = (is_stored && !live && input != "-", source.identity().map(Arc::new));
+        let opened = Opened { name, live, can_reread, expected, identity };
+        self.say(SourceEvent::Opened(opened.clone()));
         if let (Some(health), tell) = (source.health(), self.tell.clone()) {
             health.listen(Box::new(move |trouble| tell(Some(Feedback::Source(SourceEvent::Trouble(trouble))))));
         }
         let mut tray = self.tray.lock();
-        self.changed.wait_while(&mut tray, |tray| tray.start_at.is_none() && !tray.closed);
-        let first = tray.start_at.filter(|_| !tray.closed);
+        self.changed.wait_while(&mut tray, |tray| tray.start.is_none() && !tray.closed);
+        let start = tray.start.take().filter(|_| !tray.closed);
         drop(tray);
-        let read = first.map_or(Ok(()), |first| self.read(&mut *source, first, live));
+        let read = start.map_or(Ok(()), |start| self.read(&mut *source, &opened, &start));
         // It has nothing left to interrupt, and its child's id may come to mean another.
         let spent = self.tray.lock().interrupter.take();
         drop(spent);
         read
     }
 
-    fn read(&self, source: &mut dyn AnySource, first: u64, live: bool) -> Result<()> {
+    fn read(&self, source: &mut dyn AnySource, opened: &Opened, start: &Start) -> Result<()> {
         if self.rate.is_some() {
             source.paced()?;
         }
-        source.skip(first)?;
-        let (mut pacer, mut encoded) = (self.rate.map(Pacer::new), Vec::new());
-        while source.read()? {
+        if let Some(Identity::Files(files)) = start.identity.as_deref() {
+            source.reorder(&Vec::from_iter(files.iter().map(|(name, _)| name.as_str())));
+        }
+        let refuse = |change| anyhow!(Start::refusal(&start.name, change));
+        let (mut rereading, mut pacer) = (Rereading::new(start), self.rate.map(Pacer::new));
+        let (mut held, mut encoded) = (Vec::new(), Vec::new());
+        source.skip(rereading.skipped())?;
+        while !rereading.is_over() && source.read()? {
             // Live input cannot be slowed down, only thinned out.
-            if live && pacer.as_mut().is_some_and(|pacer| !pacer.admits(Instant::now())) {
+            if opened.live && pacer.as_mut().is_some_and(|pacer| !pacer.admits(Instant::now())) {
                 if self.tray.lock().closed {
-                    break;
+                    return Ok(());
                 }
                 continue;
             }
+            let own = source.time();
+            let is_timely = opened.live || own.is_none() && self.rate.is_some() && !opened.can_reread;
+            let time = if is_timely { Time::Now } else { Time::Own(own) };
             let read = source.take(&mut encoded).map_err(|error| format!("{error:#}"));
-            let mut tray = self.tray.lock();
-            if let Some(due) = pacer.as_mut().filter(|_| !live).and_then(|pacer| pacer.next(Instant::now())) {
-                self.changed.wait_while_until(&mut tray, |tray| !tray.closed, due);
-            }
-            while tray.is_full() && !tray.closed {
-                tray.awaits_room = true;
-                self.changed.wait(&mut tray);
-                tray.awaits_room = false;
-            }
-            if tray.closed {
-                break;
-            }
-            tray.put(read.map(|()| &mut encoded), Instant::now());
-            if tray.read.tuples == 1 {
-                drop(tray);
-                (self.tell)(None);
+            let verdict = rereading.take(read.as_ref().ok().map(|()| &encoded[..])).map_err(refuse)?;
+            let mut pacer = pacer.as_mut().filter(|_| !opened.live);
+            let is_open = if verdict == Verdict::Give {
+                self.give(read.map(|()| &mut encoded), time, rereading.digest(), pacer)
+            } else {
+                held.extend((verdict == Verdict::Hold).then(|| (read.map(|()| encoded.clone()), time)));
+                let due = if rereading.is_verified() { std::mem::take(&mut held) } else { Vec::new() };
+                for (mut read, time) in due {
+                    let read = read.as_mut().map_err(std::mem::take);
+                    self.give(read, time, rereading.digest(), pacer.as_deref_mut());
+                }
+                !self.tray.lock().closed
+            };
+            if !is_open {
+                return Ok(());
             }
         }
-        Ok(())
-    }
-}
-
-/// The times of so many tuples a second.
-struct Pacer {
-    rate: f64,
-    began: Option<Instant>,
-    count: f64,
-}
-
-impl Pacer {
-    fn new(rate: f64) -> Self {
-        Self { rate, began: None, count: 0.0 }
+        if rereading.is_verified() || self.tray.lock().closed { Ok(()) } else { Err(refuse("it is shorter")) }
     }
 
-    /// When the next recorded tuple is due.
-    fn next(&mut self, now: Instant) -> Option<Instant> {
-        let wait = Duration::try_from_secs_f64(self.count / self.rate).ok();
-        self.count += 1.0;
-        self.began.get_or_insert(now).checked_add(wait?)
-    }
-
-    /// Whether to take a live tuple. One may be early by half a turn, and one missed turn may be made up, so that a
-    /// camera's jitter costs no frames.
-    fn admits(&mut self, now: Instant) -> bool {
-        let turns = (now - *self.began.get_or_insert(now)).as_secs_f64() * self.rate;
-        let is_due = turns + 0.5 >= self.count;
-        if is_due {
-            self.count = self.count.max(turns - 1.0) + 1.0;
+    /// Puts a tuple on the tray once it is due and there is room. Returns whether the tray is still open.
+    fn give(
+        &self,
+        read: Result<&mut Vec<u8>, String>,
+        time: Time,
+        digest: Option<Digest>,
+        pacer: Option<&mut Pacer>,
+    ) -> bool {
+        let mut tray = self.tray.lock();
+        if let Some(due) = pacer.and_then(|pacer| pacer.next(Instant::now())) {
+            self.changed.wait_while_until(&mut tray, |tray| !tray.closed, due);
         }
-        is_due
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_live_source_is_thinned_to_the_rate_and_no_further() {
-        let began = Instant::now();
-        for (rate, taken) in [(5.0, 51), (24.0, 240), (30.0, 300), (100.0, 300)] {
-            let mut pacer = Pacer::new(rate);
-            let frames = (0..300).map(|frame| began + Duration::from_micros(frame * 33_333 + frame % 3 * 5000));
-            assert_eq!(frames.filter(|at| pacer.admits(*at)).count(), taken, "at {rate} a second");
+        while tray.is_full() && !tray.closed {
+            tray.awaits_room = true;
+            self.changed.wait(&mut tray);
+            tray.awaits_room = false;
         }
+        if tray.closed {
+            return false;
+        }
+        tray.put(read, time);
+        tray.digest = digest;
+        if tray.read.tuples == 1 {
+            drop(tray);
+            (self.tell)(None);
+        }
+        true
     }
 }

@@ -1,7 +1,7 @@
 //! A sink's outputs, each of which gets every result.
 
 use anyhow::{Error, Result};
-use swing_protocol::{machine::node::threads::Entry, membership::Failure};
+use swing_protocol::{machine::node::threads::Entry, membership::Failure, state::Update};
 
 use super::output::{Destination, Writer};
 use crate::graph::SharedOutlet;
@@ -15,7 +15,7 @@ pub(super) struct Writers {
 
 impl Writers {
     pub(super) fn new(destinations: Vec<Destination>) -> Self {
-        let outlets = destinations.iter().filter_map(|destination| destination.1.outlet.clone()).collect();
+        let outlets = destinations.iter().filter_map(|destination| destination.output.outlet.clone()).collect();
         Self { writers: destinations.into_iter().map(Writer::new).collect(), outlets, at_fault: 0 }
     }
 
@@ -24,15 +24,17 @@ impl Writers {
     }
 
     /// Returns the tuples that did not decode, which are the same for every output.
-    pub(super) fn write(&mut self, mut entries: Vec<Entry>) -> Result<Vec<(usize, u64, String)>> {
+    pub(super) fn write(
+        &mut self,
+        mut entries: Vec<Entry>,
+        mut update: Option<Box<Update>>,
+    ) -> Result<Vec<(usize, u64, String)>> {
         let (mut undecodable, mut left) = (Vec::new(), self.writers.len());
         self.each(|writer| {
             left -= 1;
-            undecodable = writer.write(if left == 0 {
-                std::mem::take(&mut entries)
-            } else {
-                entries.iter().map(copy).collect()
-            })?;
+            let entries = if left == 0 { std::mem::take(&mut entries) } else { entries.iter().map(copy).collect() };
+            // Only an output that is its run's only one has a record.
+            undecodable = writer.write(entries, update.take())?;
             Ok(())
         })?;
         Ok(undecodable)

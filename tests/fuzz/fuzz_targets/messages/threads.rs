@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use swing_protocol::{
     machine::node::threads::{
-        Entry, Feedback, InstanceEvent, InstanceOrder, Order, SinkEvent, SinkOrder, SourceEvent, SourceOrder, Step,
+        Entry, Feedback, InstanceEvent, InstanceOrder, Opened, Order, Read, Saved, SinkEvent, SinkOrder, SourceEvent, SourceOrder, Step,
     },
     tuple::{Payload, Series},
 };
@@ -28,10 +28,10 @@ impl Threads {
         match order {
             Order::Source(SourceOrder::Open(input)) => {
                 let (name, live) = (Some(input.to_string_lossy().into()), input == "live");
-                vec![Feedback::Source(SourceEvent::Opened { name, live, expected: None })]
+                vec![Feedback::Source(SourceEvent::Opened(Opened { name, live, can_reread: !live, ..Opened::default() }))]
             }
-            Order::Source(SourceOrder::Start(first)) => {
-                self.next = Some(first);
+            Order::Source(SourceOrder::Start(start)) => {
+                self.next = Some(start.first);
                 Vec::new()
             }
             Order::Source(SourceOrder::Room(tuples, _)) => {
@@ -41,10 +41,11 @@ impl Threads {
             Order::Source(SourceOrder::Close) => vec![self.close()],
             Order::Instance(number, order) => {
                 let events = match order {
-                    InstanceOrder::Build => vec![InstanceEvent::Built(Ok(()))],
+                    InstanceOrder::Build(_) => vec![InstanceEvent::Built(Ok(()))],
                     InstanceOrder::Work(steps) => {
                         let outcomes = steps.iter().flat_map(process).map(Ok).collect();
-                        vec![InstanceEvent::Outcomes(outcomes), InstanceEvent::Worked(TAKES)]
+                        let saved = InstanceEvent::Saved(Ok(Saved::default()));
+ vec![InstanceEvent::Outcomes(outcomes), saved, InstanceEvent::Worked(TAKES)]
                     }
                     InstanceOrder::Finish => vec![InstanceEvent::Finished(Ok(()))],
                     InstanceOrder::Resume | InstanceOrder::Discard => Vec::new(),
@@ -69,7 +70,7 @@ impl Threads {
         }
         (*next, self.room) = (*next + 2, self.room.saturating_sub(2));
         let pair = Payload::cut_from(&mut Bytes::from_static(b"abc"), &[1, 2])?;
-        Some(Feedback::Source(SourceEvent::Read(vec![(Ok(pair), now)])))
+        Some(Feedback::Source(SourceEvent::Read(vec![Read { tuples: Ok(pair), born: now, time: None }], None)))
     }
 
     fn close(&mut self) -> Feedback {

@@ -1,7 +1,7 @@
 //! Ending a run, and the verdict on it.
 
 use crate::{
-    membership::{Failure, FailureKind, Gap, Member, Phase, TICK},
+    membership::{Failure, FailureKind, Gap, Member, Phase, StreamInfo, StreamState, TICK},
     report::Outcome,
     text::printable,
     topology::NodeKind,
@@ -92,7 +92,10 @@ impl Master {
         let (emitted, counted) = (totals.emitted, totals.counts.total());
         let miscount =
             (emitted != counted).then(|| format!("{emitted} tuples were read, but {counted} are accounted for"));
+        let streams = &self.roster.plan().streams;
+        let is_read = |it: &StreamInfo| it.is_recorded() && matches!(it.state, StreamState::Finished { .. });
         Ok(Box::new(Outcome {
+            is_final: !self.interrupted && self.failure.is_none() && !streams.is_empty() && streams.iter().all(is_read),
             report: self.ledger.summarise(self.roster.plan(), flowed, (emitted, totals.counts)),
             stdout_closed: self.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::StdoutClosed),
             error: self

@@ -29,7 +29,16 @@ pub(crate) struct Keeper {
 impl Keeper {
     pub fn new(view: Arc<View>, node: NodeId, log: Changes) -> Self {
         let (host, positions, from_host, to_host) = Default::default();
-        Self { view, node, host, log, positions, from_host, to_host, report: ActorReport::new(ActorKind::Keeper, Some(node)) }
+        Self {
+            view,
+            node,
+            host,
+            log,
+            positions,
+            from_host,
+            to_host,
+            report: ActorReport::new(ActorKind::Keeper, Some(node)),
+        }
     }
 
     fn follow(&mut self) {

@@ -33,7 +33,11 @@ pub enum ChildId {
 
 impl ChildId {
     pub fn node(self) -> NodeId {
-        let (Self::Source(node, _) | Self::Router(node) | Self::Courier(node) | Self::Keeper(node) | Self::Instance(node)) = self;
+        let (Self::Source(node, _)
+        | Self::Router(node)
+        | Self::Courier(node)
+        | Self::Keeper(node)
+        | Self::Instance(node)) = self;
         node
     }
 }

@@ -49,6 +49,8 @@ pub enum SourceOrder {
 /// What to read of an input.
 #[derive(Clone, Debug, Default)]
 pub struct Start {
+    /// The stream's name.
+    pub name: String,
     /// The numbers of the first tuple to give, and of the first not to.
     pub first: u64,
     pub until: Option<u64>,

@@ -218,7 +218,8 @@ impl Supervisor {
             neighbours.filter(|other| self.wanted.contains(&other.id) || plan.are_neighbours(topology, own, other));
         let needs =
             neighbours.map(|other| (other.id, (me != master && other.id != *master).then(|| other.contact.clone())));
-        let keeps = me == master && plan.seats.iter().any(|it| topology.node(it.node).is_held() && it.device != Some(*me));
+        let keeps =
+            me == master && plan.seats.iter().any(|it| topology.node(it.node).is_held() && it.device != Some(*me));
         let watches = keeps || !self.busy.is_empty() && plan.is_hub(topology, own);
         out.push(Output::Up(ToWorker::Needs(needs.collect(), watches)));
     }

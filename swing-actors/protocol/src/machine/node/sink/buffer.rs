@@ -177,7 +177,9 @@ impl StreamBuffer {
             match &fault {
                 Some(Fault::StateLost(reason)) => self.note_gap(reason),
                 Some(Fault::Failed(reason)) if is_end => self.note_gap(reason),
-                Some(fault) if !is_wanted && !is_end => self.note_unrebuilt(first, fault.error().unwrap_or("it was dropped")),
+                Some(fault) if !is_wanted && !is_end => {
+                    self.note_unrebuilt(first, fault.error().unwrap_or("it was dropped"))
+                }
                 _ => {}
             }
             if is_end {

@@ -42,6 +42,7 @@ impl Source {
         let may_replay = self.stream.can_reread
             && topology.iter().any(|(id, node)| node.is_placeable() && topology.can_replay(self.stream.source, id));
         Ok(Start {
+            name: self.stream.name.clone(),
             first,
             until: self.replays.is_some().then_some(earlier.tuples),
             known: earlier.tuples,
@@ -66,10 +67,13 @@ impl Source {
             }
             self.holds.insert(stream.id, floor);
             let mut source = Self::new(view.clone(), self.epoch, stream.id, self.input.clone(), Options::default());
-            source.replays = Some(Earlier { tuples: floor, digest: self.digest, identity: self.stream.identity.clone() });
+            source.replays =
+                Some(Earlier { tuples: floor, digest: self.digest, identity: self.stream.identity.clone() });
             source.watermark = Watermark { digest: Some(Digest { tuples: read, hash: 0 }), ..source.watermark };
             let (unit, input) = (&view.topology.node(node).name, &self.stream.name);
-            out.push(Output::Warn(format!("rebuilding the state of `{unit}` from the first {floor} tuples of {input}")));
+            out.push(Output::Warn(format!(
+                "rebuilding the state of `{unit}` from the first {floor} tuples of {input}"
+            )));
             out.push(Output::Replay(stream.id, Box::new(source)));
         }
         self.hold(now);

@@ -143,7 +143,9 @@ impl Source {
             self.close(view.plan.interrupted.then_some("the run was interrupted before the rest was read"), out);
         }
         let is_open = self.opened || self.thread_ended;
-        if let Some(admitted) = admitted.filter(|_| self.window.is_none() && view.plan.phase != Phase::Waiting && is_open) {
+        if let Some(admitted) =
+            admitted.filter(|_| self.window.is_none() && view.plan.phase != Phase::Waiting && is_open)
+        {
             self.begin(now, admitted, out);
         }
         self.follow_replays(now, out);
@@ -159,7 +161,8 @@ impl Source {
         let (source, identity, topology) = (self.stream.source, self.stream.identity.take(), &self.view.topology);
         self.stream = StreamInfo { source, ..admitted.clone() };
         let span = self.options.span.or(topology.settings.reorder_span);
-        let mut window = Window::new(now, admitted.first, if admitted.live { Pace::Live { span } } else { Pace::Recorded });
+        let mut window =
+            Window::new(now, admitted.first, if admitted.live { Pace::Live { span } } else { Pace::Recorded });
         if topology.iter().any(|(id, node)| node.is_held() && topology.paths(source, id) > 0) {
             window.set_grace(FAILOVER_WITHIN);
         }
@@ -460,7 +463,9 @@ impl Machine for Source {
             Input::Note(_, PeerNote::Nudge(_)) => self.nudge(now, out),
             Input::Sharers(count) => self.window.iter_mut().for_each(|window| window.set_sharers(count)),
             Input::Tick => self.tick(out),
-            Input::Leave if self.replays.is_none() => self.close(Some("its device was stopped before the rest was read"), out),
+            Input::Leave if self.replays.is_none() => {
+                self.close(Some("its device was stopped before the rest was read"), out)
+            }
             Input::Stop(_) => self.stop(now, out),
             _ => return,
         }

@@ -147,7 +147,10 @@ impl Inbox {
             let left_paths = self.topology.left_paths(stream.source, self.node);
             parts.into_iter().for_each(|part| sides[usize::from(part.key.path >= left_paths)].push(part.payload));
         }
-        (Step { stream, first: output.key.seq, count: output.count(), sides, time: output.time, end: output.end }, output)
+        (
+            Step { stream, first: output.key.seq, count: output.count(), sides, time: output.time, end: output.end },
+            output,
+        )
     }
 
     /// For a join of different sources, the earliest running stream on each side.

@@ -85,7 +85,12 @@ impl Stage {
         });
     }
 
-    fn take_outcomes(&mut self, key: Option<StreamId>, outcomes: Vec<Result<Payload, UnitError>>, out: &mut Vec<Output>) {
+    fn take_outcomes(
+        &mut self,
+        key: Option<StreamId>,
+        outcomes: Vec<Result<Payload, UnitError>>,
+        out: &mut Vec<Output>,
+    ) {
         let Some(Instance { task: Some(task), broke, .. }) = self.instances.get_mut(&key) else { return };
         let (mut outputs, mut broken) = (Vec::new(), None);
         for outcome in outcomes {
@@ -232,7 +237,8 @@ fn screened(mut turns: Vec<Turn>, seat: &Seat) -> Vec<Turn> {
     let end = turns.pop_if(|(step, _)| step.end && step.stream.rebuilds.is_some());
     for crash in seat.poisoned() {
         let stream = seat.replay.iter().map(|replay| replay.stream.id).chain([crash.stream]);
-        turns = stream.fold(turns, |turns, stream| with_failure(turns, Key { stream, seq: crash.seq, path: 0 }, &crash.error));
+        turns = stream
+            .fold(turns, |turns, stream| with_failure(turns, Key { stream, seq: crash.seq, path: 0 }, &crash.error));
     }
     turns.extend(end.map(|(step, output)| (idle(step), output)));
     turns

@@ -28,7 +28,8 @@ pub(super) fn with_failure(turns: Vec<Turn>, key: Key, error: &str) -> Vec<Turn>
         let Some(place) = place.map(|place| place as usize).filter(|place| *place < turn.0.count) else {
             return [Some(turn), None, None];
         };
-        let failed = slice(&turn, place..place + 1).map(|(step, output)| (idle(step), output.with_fault(Fault::failed(error))));
+        let failed =
+            slice(&turn, place..place + 1).map(|(step, output)| (idle(step), output.with_fault(Fault::failed(error))));
         [slice(&turn, 0..place), failed, slice(&turn, place + 1..turn.0.count)]
     };
     turns.into_iter().flat_map(pieces).flatten().collect()
