@@ -4,10 +4,7 @@ use std::{collections::HashMap, ffi::OsStr, thread, time::Duration};
 
 use swing_actors::{Next, Result, Source, SourceInfo, testing::Collector};
 
-use crate::{
-    shapes::{Total, totals},
-    swarm::{Swarm, finish, jitter, until},
-};
+use crate::swarm::{Swarm, finish, jitter, until};
 
 /// Counts from 0, under its input's name.
 pub struct Count {
