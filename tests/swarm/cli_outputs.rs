@@ -36,7 +36,7 @@ fn a_killed_run_resumes_to_the_output_of_an_undisturbed_one() {
     fs::remove_file(folder.join("gate")).unwrap();
     twice(&folder, "out.jsonl").args(["--resume", "--report", "report.json"]).run().success();
     assert_eq!(folder.read("out.jsonl"), whole);
-    assert_eq!(json_file(folder.join("report.json"))["delivered"], 41);
+    assert_eq!(json_file(folder.join("report.json"))["delivered"], 40);
 
     let between_a_tuples_lines: usize = whole.split_inclusive('\n').take(31).map(str::len).sum();
     for cut in [between_a_tuples_lines, between_a_tuples_lines + 9, whole.len()] {

@@ -73,6 +73,7 @@ impl App for FaceApp {
     fn graph(&self, params: Params, graph: &Graph) -> Result<()> {
         graph.counts_frames();
         graph.state_resets_every(tracker::FORGET_EVERY);
+        graph.state_resets_between_files();
         let frames = graph.source("source", move |input| open_in_detail(input, params.width));
         let detected = params.detect(&frames, "detector");
         let recognized = params.recognize(&detected, "recognizer");

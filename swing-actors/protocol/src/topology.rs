@@ -150,6 +150,7 @@ pub struct Settings {
     pub tuples: Tuples,
     pub reorder_span: Option<Duration>,
     pub state_resets_every: Option<u64>,
+    pub state_resets_between_files: bool,
 }
 
 /// Why nodes make no graph.
@@ -280,8 +281,10 @@ impl Topology {
     }
 
     /// The tuple from which to read, so that a stage is as it was at tuple `wanted`.
-    pub(crate) fn restart_point(&self, stage: &Node, wanted: u64) -> u64 {
-        self.settings.state_resets_every.filter(|_| !stage.is_held()).map_or(0, |interval| wanted - wanted % interval)
+    pub(crate) fn restart_point(&self, stage: &Node, wanted: u64, is_of_files: bool) -> u64 {
+        let Settings { state_resets_every, state_resets_between_files, .. } = self.settings;
+        let interval = if is_of_files && state_resets_between_files { Some(1) } else { state_resets_every };
+        interval.filter(|_| !stage.is_held()).map_or(0, |interval| wanted - wanted % interval)
     }
 
     /// A unit with side effects between a source and a node.

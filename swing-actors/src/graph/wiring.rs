@@ -110,6 +110,12 @@ impl Graph {
         self.0.borrow_mut().settings.state_resets_every = Some(tuples.max(1));
     }
 
+    /// Promises that the stateful units carry nothing from one file of a folder to the next. `--resume` then reads
+    /// none of the files that are done, so they may have gone.
+    pub fn state_resets_between_files(&self) {
+        self.0.borrow_mut().settings.state_resets_between_files = true;
+    }
+
     /// Checks the graph, and lists its nodes.
     pub fn check(self) -> Result<Vec<NodeOutline>> {
         Ok(self.finish()?.topology.outline())

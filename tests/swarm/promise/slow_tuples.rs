@@ -68,6 +68,6 @@ fn the_unit_timeout_holds_for_a_stateful_unit() {
     assert!(failure["seq"] == 20 && error.contains("lost its state") && error.contains("--unit-timeout"), "{failure}");
     let others = (0..30).filter(|n| *n != 20).map(|n| json!({"source": "stdin", "seq": n, "result": n}));
     assert_eq!(rows, others.collect::<Vec<_>>());
-    assert!(finished.last_line().contains("seq 20 of stdin"), "{}", finished.stderr);
+    assert!(finished.last_line().contains("stdin are incomplete from seq 20"), "{}", finished.stderr);
     assert_eq!(times_begun(&folder), 1);
 }

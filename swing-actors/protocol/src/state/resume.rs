@@ -72,7 +72,8 @@ impl Resume {
         let (mark, is_paired) = (self.marks.get(&stream.name), fed().any(|(_, node)| node.zips()));
         let next = mark.map_or(if is_paired { self.paired_from } else { 0 }, |mark| mark.next).min(MAX_SEQ - 1);
         let rebuilt = || fed().filter(|(_, node)| self.rebuilds(node));
-        let first = rebuilt().map(|(_, node)| topology.restart_point(node, next)).min().unwrap_or(next);
+        let is_of_files = matches!(stream.identity.as_deref(), Some(Identity::Files(_)));
+        let first = rebuilt().map(|(_, node)| topology.restart_point(node, next, is_of_files)).min().unwrap_or(next);
         let obstacle = rebuilt().find_map(|(id, node)| {
             let is_shared = node.role == Role::Stage(Placement::Assigned) && node.held != Some(Held::BySource);
             let mut others = self.marks.iter().filter(|(name, mark)| **name != stream.name && mark.next > 0);
