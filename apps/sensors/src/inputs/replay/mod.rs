@@ -1,0 +1,195 @@
+//! Recorded readings from a CSV file.
+//!
+//! Each column of numbers is a reading, unless there are columns such as `name` and `value`. With a
+//! time column the rows keep their spacing; without one, each row is a window.
+
+mod clocks;
+mod columns;
+mod counts;
+mod stamp;
+#[cfg(test)]
+mod tests;
+mod times;
+
+use std::{collections::HashMap, path::Path, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use swing_actors::{
+    Next, Source, SourceInfo,
+    table::{Row, Table, read_text},
+};
+
+use self::{
+    clocks::Zone,
+    columns::{Columns, find_header, is_quantity},
+    stamp::DAY,
+};
+use super::{
+    MAX_NAMES, Pace,
+    quantity::{is_blank, split_unit},
+};
+use crate::Readings;
+
+/// How a row of sums starts.
+const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "average", "mean", "summe"];
+
+pub(super) struct Replay {
+    file: String,
+    names: Vec<String>,
+    /// When each value is due, which name it has, and what it is; the next one last.
+    values: Vec<(Duration, usize, f64)>,
+    /// What was left out, or may have been misread.
+    doubts: Vec<String>,
+}
+
+/// What has been seen of one reading.
+#[derive(Default)]
+struct Reading {
+    name: String,
+    /// Without times, its nth row is in the nth window.
+    rows: u32,
+    unit: String,
+    has_number: bool,
+    /// The fault in its first cell that is no number. A reading that has only such cells is left out.
+    fault: Option<anyhow::Error>,
+    /// The text beside its first value, column by column.
+    texts: Vec<String>,
+}
+
+impl Reading {
+    fn read(&mut self, table: &Table, columns: &Columns, row: &Row, column: usize) -> Result<Option<f64>> {
+        let cell = row.cell(column);
+        self.rows += 1;
+        if is_blank(cell) {
+            return Ok(None);
+        }
+        let (digits, unit) = split_unit(cell);
+        let value = table.number_in(digits, row, column);
+        if !is_quantity(cell) {
+            self.fault = self.fault.take().or(value.err());
+            return Ok(None);
+        }
+        let unit = columns.unit.map(|unit| row.cell(unit)).filter(|_| unit.is_empty()).unwrap_or(unit);
+        if self.unit.is_empty() {
+            self.unit = unit.into();
+        }
+        ensure!(
+            unit.is_empty() || unit == self.unit,
+            "line {}: {:?} is in {unit:?} here, and in {:?} above; use one unit, or two names",
+            row.line,
+            self.name,
+            self.unit
+        );
+        if !std::mem::replace(&mut self.has_number, true) {
+            self.texts = columns.texts.iter().map(|&column| row.cell(column).into()).collect();
+        }
+        value.map(Some)
+    }
+}
+
+impl Replay {
+    pub fn read(path: &Path, pace: Pace) -> Result<Self> {
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let hint = "name a CSV file, or `device`, `termux-sensor`, `exec:COMMAND` or `-`";
+        ensure!(path.is_file(), "there is no file {}; {hint}", path.display());
+        let replay = read_text(path).and_then(|text| Self::parse(file, &text, pace, &Zone::of_device()));
+        let replay = replay.with_context(|| format!("cannot replay {}", path.display()))?;
+        replay.doubts.iter().for_each(|doubt| tracing::warn!("{:?}: {doubt}", replay.file));
+        Ok(replay)
+    }
+
+    fn parse(file: String, text: &str, pace: Pace, zone: &Zone) -> Result<Self> {
+        let table = Table::parse(text, find_header)
+            .context("it needs a header that names the readings, such as temperature,humidity, and numbers below it")?;
+        let header = table.header();
+        let (columns, mut times) = Columns::of(&table)?;
+        let (mut numbers, mut readings) = (HashMap::new(), Vec::<Reading>::new());
+        let mut varies = vec![false; columns.texts.len()];
+        // Each value's row among those with times, or else its window.
+        let mut values = Vec::new();
+        let mut timed_rows = 0;
+        for row in table.rows() {
+            let (row, before) = (row?, values.len());
+            let label =
+                row.cells.iter().find(|cell| !cell.is_empty()).map(|cell| cell.trim_end_matches(':').to_lowercase());
+            if times.is_none() && !columns.is_long && label.is_some_and(|label| TOTALS.contains(&label.as_str())) {
+                bail!("line {} sums up the others, and is no reading; remove it", row.line);
+            }
+            let mut series = None;
+            for &column in &columns.readings {
+                let number = *numbers.entry(columns.name(header, &row, column)?).or_insert_with_key(|name| {
+                    readings.push(Reading { name: name.clone(), ..Reading::default() });
+                    readings.len() - 1
+                });
+                ensure!(number < MAX_NAMES, "line {}: it names over {MAX_NAMES} readings; split it", row.line);
+                let reading = &mut readings[number];
+                if let Some(value) = reading.read(&table, &columns, &row, column)? {
+                    values.push((if times.is_some() { timed_rows } else { reading.rows - 1 }, number, value));
+                    let texts = columns.texts.iter().zip(&reading.texts);
+                    varies
+                        .iter_mut()
+                        .zip(texts)
+                        .for_each(|(varies, (&column, first))| *varies |= row.cell(column) != first);
+                }
+                series.get_or_insert(number);
+            }
+            if let Some(times) = times.as_mut().filter(|_| values.len() > before) {
+                times.add(&table, &row, series.unwrap_or(0))?;
+                timed_rows += 1;
+            }
+        }
+
+        let mut doubts = Vec::new();
+        for reading in &mut readings {
+            match reading.fault.take() {
+                Some(fault) if reading.has_number => return Err(fault),
+                Some(_) => doubts.push(format!("{:?} has no plain numbers, and is left out", reading.name)),
+                None => {}
+            }
+        }
+        ensure!(!values.is_empty(), "there are no readings below the header");
+        for (&column, varies) in columns.texts.iter().zip(varies) {
+            let mixing = if varies { ", so rows that differ in it are counted together" } else { "" };
+            if varies || !columns.is_long {
+                doubts.push(format!(
+                    "the column {:?} is not read as numbers, and is left out{mixing}",
+                    header.cell(column)
+                ));
+            }
+        }
+        let ticks = times.map(|times| times.finish(header, zone, &mut doubts)).transpose()?;
+        let start = ticks.iter().flatten().map(|tick| tick.time).min().unwrap_or(0);
+        let due = |index: u32| match &ticks {
+            // To the microsecond, so that 0.3 s is not just before the window that starts then.
+            Some(ticks) => {
+                Duration::from_micros(((ticks[index as usize].time - start) as f64 / pace.speed).round() as u64)
+            }
+            None => pace.window * index,
+        };
+        let mut values: Vec<_> = values.into_iter().map(|(index, name, value)| (due(index), name, value)).collect();
+        values.sort_by_key(|value| std::cmp::Reverse(value.0));
+        let longest_pause = values.windows(2).map(|pair| pair[0].0 - pair[1].0).max().unwrap_or_default();
+        if longest_pause.as_micros() > DAY as u128 {
+            let days = longest_pause.as_micros() / DAY as u128;
+            doubts.push(format!(
+                "the replay will pause for {days} days between two rows; check the times, or raise --speed"
+            ));
+        }
+        Ok(Self { file, names: readings.into_iter().map(|reading| reading.name).collect(), values, doubts })
+    }
+}
+
+impl Source for Replay {
+    type Out = Readings;
+
+    fn next(&mut self) -> Result<Next<Readings>> {
+        let Some(&(due, ..)) = self.values.last() else { return Ok(Next::End) };
+        let together = std::iter::from_fn(|| self.values.pop_if(|value| value.0 == due)).take(MAX_NAMES);
+        let values = together.map(|(_, name, value)| (self.names[name].clone(), value)).collect();
+        Ok(Next::Tuple(Readings { due: Some(due), values }))
+    }
+
+    fn info(&self) -> SourceInfo {
+        SourceInfo { name: Some(self.file.clone()), ..SourceInfo::default() }
+    }
+}
