@@ -189,5 +189,8 @@ fn windows_need_no_program_and_keep_json_as_it_was_written() {
     let run = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input(format!("{a}\n{b}\n{c}\n"));
     let text = run.run().success().text();
     let windows: Vec<_> = text.lines().map(|line| line.split_once(r#""start":"#).unwrap().1).collect();
-    assert_eq!(windows, [format!(r#"0.0,"end":60.0,"items":[{a},{c}]}}"#), format!(r#"60.0,"end":120.0,"items":[{b}]}}"#)]);
+    assert_eq!(
+        windows,
+        [format!(r#"0.0,"end":60.0,"items":[{a},{c}]}}"#), format!(r#"60.0,"end":120.0,"items":[{b}]}}"#)]
+    );
 }

@@ -168,7 +168,10 @@ tally.print()
 fn windows_take_their_keys_and_times_from_fields_or_functions() {
     for (options, expected) in [
         ("seconds=1.5, time='t'", json!([[null, 0.0, [0, 1]], [null, 1.5, [2]], [null, 3.0, [3, 4]]])),
-        ("seconds=6, time=lambda v: 2 * v['t'], key='k'", json!([[0, 0.0, [0, 2]], [1, 0.0, [1]], [1, 6.0, [3]], [0, 6.0, [4]]])),
+        (
+            "seconds=6, time=lambda v: 2 * v['t'], key='k'",
+            json!([[0, 0.0, [0, 2]], [1, 0.0, [1]], [1, 6.0, [3]], [0, 6.0, [4]]]),
+        ),
         ("count=2, key=lambda v: v['t'] < 3", json!([[true, 0.0, [0, 1]], [false, 3.0, [3, 4]], [true, 2.0, [2]]])),
     ] {
         let folder = app(&format!(
@@ -210,7 +213,8 @@ fn the_example_counts_exactly_though_the_worker_with_the_counts_is_killed() {
         let ffmpeg = program("ffmpeg").args(["-v", "error", "-i"]).arg(test_data("visitors/three-visitors.mp4"));
         ffmpeg.args(["-t", "45", "-vf", filter, name]).dir(&folder).run().success();
     }
-    let start = |launch: Launch| launch.env("SWING_PYTHON", "python3").env("NO_PROXY", "*").env("no_proxy", "*").start();
+    let start =
+        |launch: Launch| launch.env("SWING_PYTHON", "python3").env("NO_PROXY", "*").env("no_proxy", "*").start();
     let count = || run(&folder).args(["-i", "door=door.mp4", "-i", "yard=yard.mp4", "--report", "report.json", "-o"]);
     start(count().args(["alone.csv", "--slots", "1"])).finish().success();
 

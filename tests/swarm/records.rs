@@ -121,7 +121,8 @@ fn swing_holds_a_folds_state_for_each_key_and_input_until_it_expires() {
     answer=",\"state\":$((n + 1)),\"values\":[$((n + 1))]"
 }
 serve count"#;
-    let folder = graph_through("command = 'sh u.sh'\nfold = true\nkey = 'k'\nper-source = true\ntime = 't'\nexpire = '5s'");
+    let folder =
+        graph_through("command = 'sh u.sh'\nfold = true\nkey = 'k'\nper-source = true\ntime = 't'\nexpire = '5s'");
     let values = r#"{"k":"a","t":0} {"k":"b","t":1} {"k":"\u0061","t":4} {"t":5} {"k":"b","t":7} {"k":"a","t":8}"#;
     let values = values.replace(' ', "\n");
     for (name, text) in [("u.sh", &format!("{LIBRARY}{count}")), ("x", &values), ("y", &values)] {

@@ -40,7 +40,9 @@ impl Datum {
     /// The field of that name, if it is an object that has one.
     pub fn field(&self, name: &str) -> Option<Self> {
         match &self.0 {
-            Value::Map(fields) => fields.iter().find(|(own, _)| own.as_str() == Some(name)).map(|it| Self(it.1.clone())),
+            Value::Map(fields) => {
+                fields.iter().find(|(own, _)| own.as_str() == Some(name)).map(|it| Self(it.1.clone()))
+            }
             value => json::fields(as_json(value)?)?.find(|(own, _)| own == name).map(|it| Self::from_valid_json(it.1)),
         }
     }

@@ -95,6 +95,8 @@ pub struct Node {
     /// For a join, how many of `inputs` make its left side.
     pub left_inputs: Option<usize>,
     pub pure: bool,
+    /// How many waiting tuples it wants at once, however costly they are.
+    pub batch: u16,
     pub held: Option<Held>,
     /// The names of the devices that may host it; any, if empty.
     pub devices: Vec<String>,
@@ -102,7 +104,16 @@ pub struct Node {
 
 impl Node {
     pub fn new(name: impl Into<String>, role: Role, inputs: Vec<NodeId>) -> Self {
-        Self { name: name.into(), role, inputs, left_inputs: None, pure: false, held: None, devices: Vec::new() }
+        Self {
+            name: name.into(),
+            role,
+            inputs,
+            left_inputs: None,
+            pure: false,
+            batch: 0,
+            held: None,
+            devices: Vec::new(),
+        }
     }
 
     pub fn kind(&self) -> NodeKind {

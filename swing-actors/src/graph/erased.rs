@@ -1,6 +1,6 @@
 //! Sources, units and sinks with their tuple types hidden, as threads hold them.
 
-use std::{marker::PhantomData, ops::ControlFlow, sync::Arc};
+use std::{iter::repeat_n, marker::PhantomData, ops::ControlFlow, sync::Arc};
 
 use anyhow::{Error, Result};
 use swing_protocol::{
@@ -144,7 +144,13 @@ impl<U: Unit> AnyUnit for Erased<U> {
     fn run(&mut self, steps: &[Step], overseer: &mut dyn Overseer) {
         let mut decoded = Vec::with_capacity(steps.iter().map(|step| step.count).sum());
         places(steps).for_each(|(step, place)| decoded.extend(decode_side::<U::In>(&step.sides[0], place)));
-        if self.0.expect(&decoded.iter().flatten().flatten().collect::<Vec<_>>()) {
+        let mut origins = places(steps)
+            .flat_map(|(step, place)| {
+                repeat_n(Origin::new(&step.stream.name, step.first + place as u64), step.sides[0].len())
+            })
+            .zip(&decoded)
+            .flat_map(|(origin, items)| repeat_n(origin, items.as_ref().map_or(0, Items::len)));
+        if self.0.expect_from(&decoded.iter().flatten().flatten().collect::<Vec<_>>(), &mut origins) {
             overseer.commit();
         }
         let (mut decoded, mut encoded) = (decoded.into_iter(), Vec::new());

@@ -46,6 +46,11 @@ pub trait Unit: 'static {
         false
     }
 
+    /// The same, for a unit that must know where each of those inputs comes from.
+    fn expect_from(&mut self, upcoming: &[&Self::In], _origins: &mut dyn Iterator<Item = Origin>) -> bool {
+        self.expect(upcoming)
+    }
+
     /// Tells a stateful unit that a source has ended, so that it can emit what it has gathered.
     fn source_ended(&mut self, _out: &mut Emit<Self::Out>) -> Result<()> {
         Ok(())

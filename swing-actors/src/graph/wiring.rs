@@ -256,6 +256,12 @@ impl<'g, T: Tuple> Stream<'g, T> {
         self.edit(|node| node.pure = true)
     }
 
+    /// Lets the stateless unit just added have up to `count` waiting tuples at once, however costly they are. It is for
+    /// a unit that works on all that it is told to [`expect`](Unit::expect) together, as a model may.
+    pub fn batches_of(self, count: u16) -> Self {
+        self.edit(|node| node.batch = count)
+    }
+
     /// Keeps the unit just added to the devices with these names.
     pub fn on<N: Into<String>>(self, devices: impl IntoIterator<Item = N>) -> Self {
         let devices: Vec<String> = devices.into_iter().map(Into::into).collect();

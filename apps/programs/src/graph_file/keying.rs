@@ -70,7 +70,8 @@ impl Keying {
 
 /// The field of that name or else, for `outer.inner`, the one within another.
 fn field(value: &Datum, name: &str) -> Result<Datum> {
-    let nested = || name.split('.').try_fold(None::<Datum>, |at, part| at.as_ref().unwrap_or(value).field(part).map(Some))?;
+    let nested =
+        || name.split('.').try_fold(None::<Datum>, |at, part| at.as_ref().unwrap_or(value).field(part).map(Some))?;
     let found = if name == WHOLE { Some(value.clone()) } else { value.field(name).or_else(nested) };
     found.with_context(|| format!("the value has no field `{name}`"))?.parsed()
 }
@@ -89,7 +90,8 @@ mod tests {
 
     #[test]
     fn keys_and_times_are_found_by_their_fields() {
-        let text = r#"{"a.b":"\u00e9","a":{"b":2,"c":"é"},"at":"1970-01-01T01:00:01.5+01:00","local":"1970-01-01 00:00"}"#;
+        let text =
+            r#"{"a.b":"\u00e9","a":{"b":2,"c":"é"},"at":"1970-01-01T01:00:01.5+01:00","local":"1970-01-01 00:00"}"#;
         let value = Datum::from_valid_json(text);
         for value in [value.clone().parsed().unwrap(), value] {
             assert_eq!(field(&value, "a.b").unwrap(), field(&value, "a.c").unwrap());

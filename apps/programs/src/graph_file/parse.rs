@@ -146,9 +146,10 @@ fn declare(kind: NodeKind, name: Spanned<String>, keys: Keys, parts: &[Part], mi
         _ if set(&keys.fold).is_some() => {
             ("a fold", &["from", "command", "format", "fold", "key", "per-source", "time", "expire", "on"])
         }
-        _ => {
-            ("a program", &["from", "command", "format", "many", "batch", "fold", "stateful", "per-source", "pure", "on"])
-        }
+        _ => (
+            "a program",
+            &["from", "command", "format", "many", "batch", "fold", "stateful", "per-source", "pure", "on"],
+        ),
     };
     for (key, span) in keys.present().filter(|(key, _)| !allowed.contains(key)) {
         mistakes

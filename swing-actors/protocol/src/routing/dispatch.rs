@@ -49,7 +49,8 @@ impl<T: Series> Router<T> {
 
     /// The learned limit for a tuple that has timed out so often. A unit with side effects is never stopped on a guess.
     pub(super) fn learned_limit(&self, timeouts: i32) -> Option<Seconds> {
-        let longest = self.longest.filter(|_| self.config.pure)?;
+        // The first tuple of a batch takes as long as all of them.
+        let longest = self.longest.filter(|_| self.config.pure)? * self.config.batch.max(1) as f64;
         Some((LIMIT_FACTOR * longest).max(SHORTEST_LIMIT) * LIMIT_GROWTH.powi(timeouts))
     }
 
@@ -132,6 +133,7 @@ impl<T: Series> Router<T> {
             passed.push(oldest);
         }
         let (mut tuples, mut bytes) = self.edge.instances[to].batch_limit(self.edge.live);
+        tuples = tuples.max(self.config.batch);
         let mut batch = Handles::new();
         let most = tuples;
         while let Some(held) = self.next_untroubled()

@@ -16,6 +16,8 @@ pub struct RouterConfig {
     pub pure: bool,
     /// A unit that has side effects would get the results of both copies, so none are made.
     pub feeds_impure: bool,
+    /// A request may hold this many tuples even if they are costly, since the unit works on them together.
+    pub batch: usize,
     /// The user's limit on the time for one tuple. Without it, a pure unit's limit is learned.
     pub unit_timeout: Option<Duration>,
     /// Tuples a second that selection provides for, if more than are seen to arrive.

@@ -167,6 +167,17 @@ fn policies_are_named_in_kebab_case() {
 }
 
 #[test]
+fn a_unit_that_asks_for_batches_gets_them_though_its_tuples_are_costly() {
+    for config in each_policy() {
+        let mut bench = Bench::new(RouterConfig { batch: 8, ..config }, 2, |_, _| (20 * MS, None));
+        bench.push(0..300);
+        bench.finish();
+        assert_eq!(bench.completed, Vec::from_iter(0..300), "{config:?}");
+        assert_eq!(bench.sent.iter().map(|sent| sent.tuples.len()).max(), Some(8), "{config:?}");
+    }
+}
+
+#[test]
 fn an_impure_unit_runs_each_costly_tuple_once_and_alone() {
     for config in each_policy() {
         let mut bench = Bench::new(config, 3, |device, _| (20 * MS * (device as u32 + 1), None));

@@ -125,7 +125,8 @@ impl Graph {
         let pure = role == Role::Unit && rng.random();
         let crashes = work == Work::Fold && role == Role::Stage(Placement::Assigned) && rng.random_bool(0.15);
         let crash = crashes.then(|| (rng.random_range(0..30), *[1, 2, u32::MAX].choose(rng).unwrap()));
-        self.nodes.push(Node { pure, ..Node::new(format!("n{}", self.nodes.len()), role, inputs) });
+        let batch = if role == Role::Unit && self.nodes.len() % 3 == 2 { 8 } else { 0 };
+        self.nodes.push(Node { pure, batch, ..Node::new(format!("n{}", self.nodes.len()), role, inputs) });
         let service = Duration::from_micros(*[20, 20, 5_000, 40_000, 150_000].choose(rng).unwrap());
         let slow = rng.random_bool(0.03).then(|| rng.random_range(0..20));
         self.behaviours.push(Behaviour { work, service, slow, commits: rng.random(), crash });

@@ -106,7 +106,7 @@ impl<F: Fold, K: Tuple> Folding<F, K> {
         for items in decode_side::<F::In>(&step.sides[0], place) {
             for item in &items? {
                 let expires = self.expiry.map(|expiry| self.expires(item, step, expiry)).transpose()?;
-                encode_key(&(self.labels.key)(item, out.origin()), &mut self.key)?;
+                encode_key(&(self.labels.key)(item, out.origin())?, &mut self.key)?;
                 let is_current = |(clock, at)| self.clock(clock).is_none_or(|now| now < at);
                 let state = match self.table.get(&self.key) {
                     Some(Kept::State(state, expires)) if expires.is_none_or(is_current) => Some(state),

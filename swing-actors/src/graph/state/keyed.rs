@@ -11,7 +11,7 @@ use super::{
     table::Table,
     windows::{Extent, Window, Windowing},
 };
-use crate::graph::{Fatal, Setup, Stream, Tuple};
+use crate::graph::{Fatal, Origin, Setup, Stream, Tuple};
 
 /// A stream on its way into a fold or into windows, with each item's key and time.
 ///
@@ -35,12 +35,20 @@ pub struct Keyed<'g, T, K> {
 impl<'g, T: Tuple> Stream<'g, T> {
     /// Gives each key a state, or windows, of its own.
     pub fn key_by<K: Tuple>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<'g, T, K> {
-        Keyed::new(self, Labels { key: Arc::new(move |item, _| key(item)), time: None })
+        self.try_key_by(move |item, _| Ok(key(item)))
+    }
+
+    /// The same, where the key may depend on the item's origin, and an error fails its tuple.
+    pub fn try_key_by<K: Tuple>(
+        &self,
+        key: impl Fn(&T, Origin) -> Result<K> + Send + Sync + 'static,
+    ) -> Keyed<'g, T, K> {
+        Keyed::new(self, Labels { key: Arc::new(key), time: None })
     }
 
     /// Takes the name of each item's input for its key.
     pub fn key_by_source(&self) -> Keyed<'g, T, String> {
-        Keyed::new(self, Labels { key: Arc::new(|_, origin| origin.source.into()), time: None })
+        self.try_key_by(|_, origin| Ok(origin.source.into()))
     }
 
     /// [`Keyed::time_by`], with no key.
@@ -77,6 +85,11 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
     /// Takes each item's time, in seconds, from the item. Otherwise it is the input's own: a frame's place in its
     /// video, or when live input was read.
     pub fn time_by(self, seconds: impl Fn(&T) -> f64 + Send + Sync + 'static) -> Self {
+        self.try_time_by(move |item| Ok(seconds(item)))
+    }
+
+    /// The same, where an error fails the item's tuple.
+    pub fn try_time_by(self, seconds: impl Fn(&T) -> Result<f64> + Send + Sync + 'static) -> Self {
         Self { labels: Labels { time: Some(Arc::new(seconds)), ..self.labels }, ..self }
     }
 

@@ -22,9 +22,12 @@ const MAX_MICROS: Micros = 1 << 60;
 
 /// How a fold or windows tell their items' keys and times.
 struct Labels<T, K> {
-    key: Arc<dyn Fn(&T, Origin) -> K + Send + Sync>,
-    time: Option<Arc<dyn Fn(&T) -> f64 + Send + Sync>>,
+    key: Arc<KeyOf<T, K>>,
+    time: Option<Arc<TimeOf<T>>>,
 }
+
+type KeyOf<T, K> = dyn Fn(&T, Origin) -> Result<K> + Send + Sync;
+type TimeOf<T> = dyn Fn(&T) -> Result<f64> + Send + Sync;
 
 impl<T, K> Clone for Labels<T, K> {
     fn clone(&self) -> Self {
@@ -34,7 +37,7 @@ impl<T, K> Clone for Labels<T, K> {
 
 impl<T, K> Labels<T, K> {
     fn time_of(&self, item: &T, step: &Step) -> Result<Micros> {
-        let Some(seconds) = self.time.as_ref().map(|time| time(item)).or(step.time) else {
+        let Some(seconds) = self.time.as_ref().map(|time| time(item)).transpose()?.or(step.time) else {
             bail!(Fatal(format!("{} has no time of its own: name the field that holds it", step.stream.name)));
         };
         micros(seconds)

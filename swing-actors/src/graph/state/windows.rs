@@ -146,7 +146,7 @@ impl<T: Tuple, K: Tuple> Windowing<T, K> {
                     Extent::Count(_) => origin.seq as Micros,
                     Extent::Time { length, .. } => self.time(&item, step, &mut clock)?.div_euclid(length) * length,
                 };
-                let key = (self.labels.key)(&item, origin);
+                let key = (self.labels.key)(&item, origin)?;
                 encode_key(&key, &mut encoded)?;
                 arrivals.push((at, Key::from_slice(&encoded), key, item));
             }

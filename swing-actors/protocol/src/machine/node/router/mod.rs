@@ -68,6 +68,7 @@ impl Router {
         let config = RouterConfig {
             policy: view.plan.policy,
             pure: topology.node(node).pure,
+            batch: topology.node(node).batch.into(),
             feeds_impure: later.into_iter().filter(is_unit).any(|id| !topology.node(id).pure),
             target_rate: config.target_rate.or(topology.settings.target_rate),
             ..config
