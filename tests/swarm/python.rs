@@ -241,3 +241,16 @@ fn the_example_counts_exactly_though_the_worker_with_the_counts_is_killed() {
     assert_eq!([of("door", "people"), of("yard", "people")], [[1; 5], [0; 5]]);
     assert_eq!(of("door", "frames"), [10, 10, 10, 10, 5]);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_version_managers_shim_is_run_once() {
+    let folder = app("lines = graph.source('a')\nlines.map(len).map(str).print()\nlines.map(len).print()");
+    let (shim, path) = (folder.join("shims/python3"), std::env::var("PATH").unwrap());
+    fs::create_dir(folder.join("shims")).unwrap();
+    fs::write(&shim, format!("#!/bin/sh\necho ran >> runs\nPATH='{path}' exec python3 \"$@\"")).unwrap();
+    fs::set_permissions(shim, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let run = run(&folder).args(["--input", "-"]).env("PATH", format!("{}:{path}", folder.join("shims").display()));
+    assert_eq!(run.input("abc\n").run().success().json_lines().len(), 2);
+    assert_eq!(folder.read("runs"), "ran\n");
+}

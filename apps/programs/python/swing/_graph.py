@@ -78,6 +78,8 @@ class Graph:
         start: Callable[[], Any] | None = None,
         function: Function | None = None,
     ) -> Stream:
+        if any(node.name == name for node in self.nodes):
+            raise ValueError(f"two nodes are named `{name}`")
         calls = []
         frame: FrameType | None = sys._getframe()
         while frame:
@@ -257,9 +259,9 @@ class Stream:
         """Pairs two nodes' values by their number, as `{"LEFT": [values], "RIGHT": [values]}` under the nodes' names."""
         return self._graph._add("unit", name or self._graph._name("join"), {"join": self._names + other._names})
 
-    def print(self, name: str = "results", use: str = "print") -> None:
+    def print(self, name: str | None = None, use: str = "print") -> None:
         """A sink for `--output`, or stdout. With `use="captions"`, it writes subtitles too."""
-        self._graph._add("sink", name, {"from": self._names, "use": use})
+        self._graph._add("sink", name or self._graph._name("results"), {"from": self._names, "use": use})
 
     @overload
     def sink(self, function: Function, **options: Any) -> Stream: ...

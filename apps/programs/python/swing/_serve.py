@@ -111,6 +111,8 @@ def _explain() -> str:
     assert error is not None
     *detail, summary = traceback.format_exception_only(type(error), error)
     calls = [call for call in traceback.extract_tb(error.__traceback__) if os.path.dirname(call.filename) != _PACKAGE]
+    if all(os.path.dirname(call.filename) == os.path.dirname(json.__file__) for call in calls):
+        calls = []
     # Each device keeps the app somewhere else, and a failure's row must not depend on which one wrote it.
     trace = "".join(traceback.format_list(calls[-20:]) + detail).replace(os.getcwd() + os.sep, "")
     cause = f"Caused by {error.__cause__!r}" if error.__cause__ else ""

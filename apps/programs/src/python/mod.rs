@@ -1,6 +1,7 @@
 //! Apps in Python: the module that comes with this binary, and the interpreter that runs it.
 
 mod requirements;
+mod shim;
 
 use std::{
     env,
@@ -60,8 +61,12 @@ pub(crate) fn equip(mut program: Program, say: Say) -> Result<Program> {
     program.holds.push(module);
     // Otherwise each process would go through a set of strings in an order of its own.
     program.env.push(("PYTHONHASHSEED", "0".into()));
-    let mut program = provide(program, say)?;
     let own = env::var(OWN_PYTHON).ok().filter(|own| !own.is_empty());
+    let unshimmed = own.is_none().then(|| shim::resolve(interpreter(), &program)).flatten();
+    if let Some(folder) = unshimmed.as_deref().and_then(Path::parent) {
+        program.env.push(("PATH", before(folder.into(), "PATH")?));
+    }
+    let mut program = provide(program, say)?;
     let python = match own {
         Some(_) if cfg!(unix) => format!("\"${OWN_PYTHON}\""),
         Some(own) => format!("\"{own}\""),
@@ -77,7 +82,8 @@ pub(crate) fn provide(mut program: Program, say: Say) -> Result<Program> {
     program.env.push(("PYTHONDONTWRITEBYTECODE", "1".into()));
     let needed = requirements::of(&program)?;
     if !needed.is_empty() && env::var_os(OWN_PYTHON).is_none_or(|own| own.is_empty()) {
-        let environment = needed.install(interpreter(), say)?;
+        let environment =
+            needed.install(&shim::resolve(interpreter(), &program).unwrap_or(interpreter().into()), say)?;
         program.env.push(("PATH", before(environment.path.join(requirements::BIN), "PATH")?));
         program.holds.push(environment);
     }

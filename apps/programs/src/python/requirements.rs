@@ -77,7 +77,7 @@ impl Requirements {
         String::from_utf8_lossy(self.file.as_deref().unwrap_or_default()).trim_start_matches('\u{feff}').into()
     }
 
-    pub fn install(&self, python: &str, say: Say) -> Result<Entry> {
+    pub fn install(&self, python: &Path, say: Say) -> Result<Entry> {
         let name = self.name(python);
         let attempt = |environment: &Path| {
             if let Some((_, _, cause)) =
@@ -93,7 +93,7 @@ impl Requirements {
     }
 
     /// It changes with the requirements, with the files that they name, and with the interpreter.
-    fn name(&self, python: &str) -> String {
+    fn name(&self, python: &Path) -> String {
         let mut key = [self.inline.join("\n").into_bytes(), self.file.clone().unwrap_or_default()].join(&b'\n');
         for word in String::from_utf8_lossy(&key.clone()).split_whitespace() {
             key.extend(fs::read(self.folder.join(word)).unwrap_or_default());
@@ -104,7 +104,7 @@ impl Requirements {
         hex(digest(&key))
     }
 
-    fn make(&self, python: &str, environment: &Path) -> Result<()> {
+    fn make(&self, python: &Path, environment: &Path) -> Result<()> {
         // pip unpacks and builds here, so that nothing is written outside the cache.
         let scratch = environment.join("scratch");
         fs::create_dir(&scratch)?;
