@@ -135,7 +135,9 @@ impl Network {
         actix::spawn(async move {
             let response = match asked.await {
                 Ok((Answer::Work(mut response), body)) => {
-                    response.tuples_mut().into_iter().zip([body]).for_each(|(tuples, body)| tuples.set_body(body));
+                    if let Some(tuples) = response.tuples_mut() {
+                        tuples.set_body(body);
+                    }
                     Ok(response)
                 }
                 Ok((Answer::Observation(_), _)) => Err("a device has answered another question".into()),

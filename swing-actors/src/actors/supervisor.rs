@@ -60,7 +60,9 @@ impl Supervisor {
                     self.children.insert(id, Node::launch((id, child), ctx.address().recipient(), threads));
                 }
                 Output::Child(id, input) => {
-                    self.children.get(&id).into_iter().zip([input]).for_each(|(to, it)| to.do_send(Post(it)))
+                    if let Some(child) = self.children.get(&id) {
+                        child.do_send(Post(input));
+                    }
                 }
                 Output::View(Some(view)) => {
                     self.workshop.progress.lock().started = view.plan.phase != Phase::Waiting;

@@ -192,7 +192,9 @@ impl Worker {
                     Some(led)
                 });
                 self.wired.remove(&run);
-                led.into_iter().zip([ending]).for_each(|(led, ending)| drop(led.ended.send(ending)));
+                if let Some(led) = led {
+                    drop(led.ended.send(ending));
+                }
             }
             (Output::Event(event), _) => self.tell_user(event),
             (Output::Left, network) => {
