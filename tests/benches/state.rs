@@ -12,18 +12,32 @@ pub mod support;
 
 use std::{env, process::ExitCode};
 
-use swing_console::{Graph, app};
+use swing_console::{Graph, Origin, Result, Sink, app};
 
 const TUPLES: u64 = 10_000_000;
 
 fn main() -> ExitCode {
-    match env::var("KEYS") {
-        Ok(keys) => swing_console::main(app("state", move |graph| wire(graph, keys.parse().unwrap()))),
-        Err(_) => {
-            #[cfg(unix)]
-            measure::all(env::args().find_map(|arg| arg.parse().ok()).unwrap_or(5));
-            ExitCode::SUCCESS
-        }
+    if env::args().nth(1).is_some_and(|word| ["run", "join", "links"].contains(&&*word)) {
+        return swing_console::main(app("state", |graph| wire(graph, env::var("KEYS").unwrap().parse().unwrap())));
+    }
+    #[cfg(unix)]
+    measure::all(env::args().find_map(|arg| arg.parse().ok()).unwrap_or(5));
+    ExitCode::SUCCESS
+}
+
+/// Prints a line for each live result. It passes over the others, whose printing would hide the unit's cost.
+struct Dots;
+
+impl Sink for Dots {
+    type In = u64;
+
+    fn write(&mut self, origin: Origin, _: &u64) -> Result<()> {
+        origin.at.inspect(|_| println!("."));
+        Ok(())
+    }
+
+    fn failed(&mut self, _: Origin, error: &str) -> Result<()> {
+        anyhow::bail!("{error}")
     }
 }
 
@@ -34,7 +48,7 @@ fn wire(graph: &Graph, keys: u64) {
         0 => numbers.map("add", |n| Ok(n + 1)).pure(),
         _ => numbers.key_by(move |n| n * 7919 % keys).fold("add", 0, |sum, n| Ok((sum + n, [sum + n]))),
     }
-    .print("results");
+    .sink("results", |_| Ok(Dots));
 }
 
 #[cfg(unix)]
@@ -74,7 +88,7 @@ mod measure {
 
     fn throughput(keys: u64) -> f64 {
         let folder = Folder::with([]);
-        let mut master = master(keys).args(["--output", "/dev/null", "--report", "report.json"]).dir(&folder).start();
+        let mut master = master(keys).args(["--report", "report.json"]).dir(&folder).start();
         let _worker = master.worker("a").env("KEYS", keys.to_string()).args(["--slots", "1"]).start();
         master.wait().success();
         json_file(folder.join("report.json"))["throughput"].as_f64().unwrap()

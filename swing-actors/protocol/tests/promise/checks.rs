@@ -166,9 +166,8 @@ fn can_replay(run: &Run, node: NodeId) -> bool {
 /// Only state that Swing cannot see stands in the way of a resume.
 fn may_refuse(run: &Run) -> bool {
     let Case { graph, resumed, .. } = &run.world.app.case;
-    let sinks = graph.nodes.iter().filter(|node| node.kind() == NodeKind::Sink).count();
     let has_zip = nodes(graph).any(|id| graph.zips(id));
-    resumed.is_some() && (graph.nodes.iter().any(Node::has_hidden_state) || has_zip || sinks > 1)
+    resumed.is_some() && (graph.nodes.iter().any(Node::has_hidden_state) || has_zip)
 }
 
 /// However its streams were interleaved, and wherever it ran, a count gives no number twice.

@@ -100,7 +100,9 @@ impl Case {
         let horizon = millis(rng, &[100, 1_000, 3_000, 3_000, 20_000]);
         let mut strikes: Vec<_> =
             (0..pick(rng, &[0, 1, 1, 1, 2, 2, 3, 5])).map(|_| Strike::draw(rng, count, horizon)).collect();
-        let resumed = (devices[0].watches && rng.random_bool(0.3)).then(|| NodeId(graph.nodes.len() as u16 - 1));
+        let sinks = graph.nodes.iter().filter(|node| node.kind() == NodeKind::Sink).count();
+        let resumed =
+            (devices[0].watches && sinks == 1 && rng.random_bool(0.4)).then(|| NodeId(graph.nodes.len() as u16 - 1));
         for _ in 0..resumed.map_or(0, |_| rng.random_range(1..4)) {
             let fault = if rng.random_bool(0.7) { Fault::Kill(0) } else { Fault::Terminate(0) };
             strikes.push(Strike { at: horizon.mul_f64(rng.random()), lasts: millis(rng, &[1, 100, 5000]), fault });

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use swing_protocol::{
     ids::NodeId,
     state::{Record, Resume, Update},
-    topology::Topology,
+    topology::{Placement, Topology},
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -53,13 +53,10 @@ pub(super) fn plan(
     topology: &Topology,
     one_line_a_tuple: bool,
 ) -> Result<Option<(Arc<Resume>, RecordFile)>> {
-    let Some((sink, path)) = recorded_output(job, topology) else {
-        let wanted =
-            if job.plain_lines { "a file: add --output FILE" } else { "in JSON Lines: add --output FILE.jsonl" };
-        return match job.resuming {
-            Resuming::Yes => bail!(Usage(format!("--resume needs one output, {wanted}"))),
-            _ => Ok(None),
-        };
+    let (sink, path) = match recorded_output(job, topology) {
+        Ok(output) => output,
+        Err(needs) if job.resuming == Resuming::Yes => bail!(Usage(format!("--resume needs {needs}"))),
+        Err(_) => return Ok(None),
     };
     let shape = topology.nodes.iter().map(|node| (&node.name, node.kind(), &node.inputs, node.left_inputs, node.held));
     let (graph, params) = (xxh3_64(&rmp_serde::to_vec(&Vec::from_iter(shape))?), xxh3_64(&job.app.params));
@@ -82,13 +79,19 @@ pub(super) fn plan(
     Ok(Some((resume, file)))
 }
 
-/// The job's one output and its sink, if that is a file which can be cut back.
-fn recorded_output(job: &Job, topology: &Topology) -> Option<(NodeId, PathBuf)> {
-    let sinks = topology.iter().filter(|(_, node)| topology.sink_names().contains(&&*node.name));
-    let mut outputs = sinks.filter_map(|(id, node)| Some((id, job.io.outputs_for(topology, &node.name).pop()?)));
-    let (sink, path) = outputs.next().filter(|_| job.io.watch && job.io.outputs.len() == 1)?;
-    let is_file = path != *"-" && !path.to_str().is_some_and(is_address) && (path.is_file() || !path.exists());
-    (is_file && (job.plain_lines || is_json_lines(&path))).then_some((sink, path))
+/// The job's one sink and its output, if that is a file which can be cut back, or else what resuming needs.
+fn recorded_output(job: &Job, topology: &Topology) -> Result<(NodeId, PathBuf), &'static str> {
+    let sinks = Vec::from_iter(topology.iter().filter(|(_, node)| node.placement() == Some(Placement::Watchers)));
+    let [(sink, node)] = sinks[..] else {
+        return Err("a graph with one sink, as it cannot tell how far others have come");
+    };
+    let is_file =
+        |path: &Path| path != "-" && !path.to_str().is_some_and(is_address) && (path.is_file() || !path.exists());
+    match &job.io.outputs_for(topology, &node.name)[..] {
+        [path] if job.io.watch && is_file(path) && (job.plain_lines || is_json_lines(path)) => Ok((sink, path.clone())),
+        _ if job.plain_lines => Err("one output, a file: add --output FILE"),
+        _ => Err("one output, in JSON Lines: add --output FILE.jsonl"),
+    }
 }
 
 pub(crate) fn is_json_lines(path: &Path) -> bool {

@@ -287,9 +287,8 @@ impl Machine for Sink {
                     if first > write_from && !live {
                         out.push(Output::Late(format!("it came late, so its output of {name} starts at seq {first}")));
                     } else if write_from > 0 && !is_master {
-                        out.push(Output::Warn(format!(
-                            "the run resumes, so its output of {name} starts at seq {write_from}"
-                        )));
+                        let late = format!("the run resumes, so its output of {name} starts at seq {write_from}");
+                        out.push(Output::Late(late));
                     }
                     self.note_lost_state();
                 }

@@ -24,7 +24,8 @@ impl Source {
     pub(super) fn start(&mut self, identity: Option<Arc<Identity>>) -> Result<Start, String> {
         let StreamInfo { first, write_from, is_sealed, ref name, .. } = self.stream;
         let resumed = self.options.resume.as_ref().filter(|_| write_from > 0 || is_sealed).map(|resume| Earlier {
-            tuples: write_from,
+            // One that has no mark starts where its partner in a join does, and may be shorter.
+            tuples: if resume.marks.contains_key(name) { write_from } else { 0 },
             digest: resume.marks.get(name).and_then(|mark| mark.digest),
             identity: resume.identities.get(name).cloned(),
         });
