@@ -51,9 +51,10 @@ impl NamedTree {
         let name_column = column(&table, "node")?;
         let names: Vec<_> = rows.iter().map(|row| row.cell(name_column).to_owned()).collect();
         let parents = parents(&rows, &names, column(&table, "parent")?)?;
-        let costs = rows.iter().zip(&parents).map(|(row, parent)| match columns {
-            Columns::All => costs(&table, row, parent.is_none()),
-            Columns::Shape => Ok(([0.0; 2], 1)),
+        let cost_columns = (columns == Columns::All).then(|| cost_columns(&table)).transpose()?;
+        let costs = rows.iter().zip(&parents).map(|(row, parent)| match cost_columns {
+            Some(columns) => costs(&table, row, columns, parent.is_none()),
+            None => Ok(([0.0; 2], 1)),
         });
         let costs = costs.collect::<anyhow::Result<Vec<_>>>()?;
 
@@ -78,11 +79,30 @@ impl NamedTree {
     }
 }
 
+/// A heading's name, and the unit after it, as in `compute (ms)`.
+fn name_and_unit(heading: &str) -> (&str, &str) {
+    let (name, unit) = heading.split_once(['(', '[']).unwrap_or((heading, ""));
+    (name.trim(), unit.trim_end_matches([')', ']']).trim())
+}
+
 fn column(table: &Table, name: &str) -> anyhow::Result<usize> {
-    let Row { line, cells } = table.header();
-    let repeats = cells.iter().filter(|cell| cell.eq_ignore_ascii_case(name)).count();
-    ensure!(repeats < 2, "line {line}: the header has {repeats} columns named {name}; remove all but one");
-    table.header().column(name).with_context(|| format!("line {line}: the header has no column named {name}; add it"))
+    let Row { line, cells, .. } = table.header();
+    let is_meant = |column: &usize| name_and_unit(&cells[*column]).0.eq_ignore_ascii_case(name);
+    match (0..cells.len()).filter(is_meant).collect::<Vec<_>>()[..] {
+        [column] => Ok(column),
+        [] => bail!("line {line}: the header has no column named {name}; add it"),
+        ref all => bail!("line {line}: the header has {} columns named {name}; remove all but one", all.len()),
+    }
+}
+
+/// The columns of the compute and transmit times, and that of the data if there is one.
+fn cost_columns(table: &Table) -> anyhow::Result<([usize; 2], Option<usize>)> {
+    let (Row { line, cells, .. }, times) = (table.header(), [column(table, "compute")?, column(table, "transmit")?]);
+    let [one, other] = times.map(|column| name_and_unit(&cells[column]).1);
+    ensure!(one == other, "line {line}: compute and transmit have different units; give both in one");
+    // It may be left out, so a near miss must not pass for that.
+    let may_be_data = cells.iter().map(|cell| cell.to_lowercase()).any(|cell| cell.contains("data") || cell == "dat");
+    Ok((times, may_be_data.then(|| column(table, "data")).transpose()?))
 }
 
 /// Each row's parent. A name that matches none exactly may differ from one in letter case, or by
@@ -112,10 +132,15 @@ fn parents(rows: &[Row], names: &[String], column: usize) -> anyhow::Result<Vec<
 }
 
 /// A row's compute and transmit times, and its data.
-fn costs(table: &Table, row: &Row, is_root: bool) -> anyhow::Result<([f64; 2], u64)> {
+fn costs(
+    table: &Table,
+    row: &Row,
+    ([compute, transmit], data): ([usize; 2], Option<usize>),
+    is_root: bool,
+) -> anyhow::Result<([f64; 2], u64)> {
     let line = row.line;
-    let amount = |name, default: Option<f64>| {
-        let column = column(table, name)?;
+    let amount = |column, default: Option<f64>| {
+        let name = table.header().cell(column);
         let value = match default {
             Some(default) if row.cell(column).is_empty() => default,
             _ => table.number(row, column)?,
@@ -123,8 +148,8 @@ fn costs(table: &Table, row: &Row, is_root: bool) -> anyhow::Result<([f64; 2], u
         ensure!(value >= 0.0, "line {line}: {name} is negative ({value}); give 0 or more");
         Ok(value)
     };
-    let times = [amount("compute", None)?, amount("transmit", is_root.then_some(0.0))?];
-    let data = table.header().column("data").map_or(Ok(1.0), |_| amount("data", Some(1.0)))?;
+    let times = [amount(compute, None)?, amount(transmit, is_root.then_some(0.0))?];
+    let data = data.map_or(Ok(1.0), |data| amount(data, Some(1.0)))?;
     ensure!(data.fract() == 0.0, "line {line}: data is {data}; give a whole number of units");
     Ok((times, data as u64))
 }
@@ -173,6 +198,16 @@ mod tests {
         let named = NamedTree::parse(text, Columns::All).unwrap();
         let latency = Simulator::new(&named.tree).latency(&[false, true, false, false, false]);
         assert_eq!(named.time(latency), 4.3);
+    }
+
+    #[test]
+    fn a_heading_may_have_a_unit_but_is_not_passed_over() {
+        let parse = |costs| NamedTree::parse(&format!("node,parent,{costs}\nr,,2,0,1\na,r,5,1,10"), Columns::All);
+        let [plain, with_units] = ["compute,transmit,data", "Compute (ms),transmit [ms],data (kB)"].map(parse);
+        assert_eq!(format!("{:?}", plain.unwrap()), format!("{:?}", with_units.unwrap()));
+        for costs in ["compute (s),transmit (ms),data", "compute,transmit,data size"] {
+            assert!(parse(costs).unwrap_err().to_string().starts_with("line 1"), "{costs}");
+        }
     }
 
     #[test]

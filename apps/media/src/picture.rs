@@ -99,7 +99,9 @@ impl Photo {
             return Self::of(Cursor::new(convert::with_ffmpeg(path)?));
         }
         match image::guess_format(&head) {
-            Ok(ImageFormat::Jpeg) => Self::of_jpeg(std::fs::read(path)?),
+            Ok(ImageFormat::Jpeg) => {
+                Ok(Self { has_more: folder::has_extension(path, &["mpo"]), ..Self::of_jpeg(std::fs::read(path)?)? })
+            }
             _ if tiff::is_tiff(&head) => tiff::open(path),
             Ok(ImageFormat::WebP) => {
                 Ok(Self { has_more: WebPDecoder::new(open()?)?.has_animation(), ..Self::of(open()?)? })

@@ -36,7 +36,7 @@ impl Printer {
     }
 
     /// Writes `source` and `seq` followed by the fields of `result`, or on a terminal what `prose`
-    /// says. A result that is no struct or map, or has such fields itself, goes under `result`.
+    /// says. A result that is no struct or map, has such fields itself, or has only an `error`, goes under `result`.
     /// A result of live input ends with its time as `at`, unless it has such a field.
     pub fn line(&mut self, origin: Origin, result: &impl Serialize, prose: impl FnOnce() -> String) -> Result<()> {
         // Going through text keeps an `f32` as short as it was written.
@@ -46,13 +46,19 @@ impl Printer {
 
     /// The same for a result that is JSON already, on one line, and is written as it is.
     pub fn json_line(&mut self, origin: Origin, json: &str, prose: impl FnOnce() -> String) -> Result<()> {
+        let is_like_a_failure = has_field(json, r#""error":"#)
+            && crate::json::fields(json).is_some_and(|mut it| it.all(|(key, _)| key == "error" || key == "at"));
+        self.row(origin, json, is_like_a_failure, prose)
+    }
+
+    fn row(&mut self, origin: Origin, json: &str, is_nested: bool, prose: impl FnOnce() -> String) -> Result<()> {
         if self.terminal {
             return Ok(writeln!(self.writer, "{}", printable(&prose()))?);
         }
         let writer: &mut dyn Write = if self.outlet.is_some() { &mut self.row } else { &mut self.writer };
         write!(writer, r#"{{"source":{},"seq":{}"#, Value::from(origin.source), origin.seq)?;
         let fields = json.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
-        let fields = fields.filter(|_| !has_field(json, r#""source":"#) && !has_field(json, r#""seq":"#));
+        let fields = fields.filter(|_| !is_nested && !has_field(json, r#""source":"#) && !has_field(json, r#""seq":"#));
         match fields {
             Some("") => {}
             Some(fields) => write!(writer, ",{fields}")?,
@@ -69,7 +75,7 @@ impl Printer {
     /// Writes the line for a tuple that failed.
     pub fn failed(&mut self, origin: Origin, error: &str) -> Result<()> {
         let prose = || format!("{} #{}: failed: {error}", origin.source, origin.seq);
-        self.line(origin, &serde_json::json!({ "error": error }), prose)
+        self.row(origin, &serde_json::json!({ "error": error }).to_string(), false, prose)
     }
 
     /// Writes out what is buffered.

@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use unicode_normalization::UnicodeNormalization;
 
 use self::number::{Marks, Spelling};
@@ -30,6 +30,8 @@ pub struct Row {
     pub line: u64,
     /// Its cells, trimmed, without the empty ones at the end.
     pub cells: Vec<String>,
+    /// How many cells it was written with, empty ones included.
+    pub written: usize,
 }
 
 impl Row {
@@ -97,9 +99,13 @@ impl Table {
             let fits = |row: &&Row| row.line >= header.line && (2..=header.cells.len()).contains(&row.cells.len());
             Some((head.iter().filter(fits).count(), separator, header))
         });
+        let headers = Vec::from_iter(headers);
         // A header of one column says nothing of the separator. With commas, a row that slips is noticed.
-        let (_, separator, header) =
-            headers.max_by_key(|&(fitting, separator, _)| (fitting, fitting == 0 && separator == b','))?;
+        let best =
+            headers.iter().max_by_key(|&&(fitting, separator, _)| (fitting, fitting == 0 && separator == b','))?;
+        // Of joined files with different separators, the first must not pass for a title.
+        let is_earlier = |header: &Row| header.line < best.2.line && header.cells.get(..2) == best.2.cells.get(..2);
+        let (_, separator, header) = headers.iter().find(|it| it.0 > 1 && is_earlier(&it.2)).unwrap_or(best).clone();
         let mut table = Self { text, separator, width: header.cells.len(), header, marks: OnceCell::new() };
         let mut names = table.header.clone();
         for name in table.below().filter(|row| table.is_header(row)).flat_map(|row| row.cells) {
@@ -119,11 +125,21 @@ impl Table {
     /// The rows below the header. One that is wider than its header is an error, as its cells may
     /// have slipped. Those below a further header, as in joined files, are put in the first one's order.
     pub fn rows(&self) -> impl Iterator<Item = anyhow::Result<Row>> {
-        let mut places: Option<Vec<Option<usize>>> = None;
+        let (mut places, mut first_above) = (None::<Vec<Option<usize>>>, String::new());
         self.below().filter_map(move |row| {
             if self.is_header(&row) {
                 places = Some(row.cells.iter().map(|name| self.header.column(name)).collect());
                 return None;
+            }
+            if row.cells.len() > 1 {
+                first_above.clone_from(&row.cells[0]);
+            } else if self.width > 1 && holds_a_row(&row, &first_above) {
+                return Some(Err(anyhow!(
+                    "line {} is one cell, {:?}, which holds a row; part its cells as the header does, with {:?}",
+                    row.line,
+                    row.cells[0],
+                    char::from(self.separator)
+                )));
             }
             Some(self.arrange(row, places.as_deref()))
         })
@@ -183,8 +199,20 @@ impl Table {
                     cell;
             }
         }
-        Ok(Row { line, cells })
+        Ok(Row { line, cells, written: row.written + self.header.cells.len() - columns.min(self.header.cells.len()) })
     }
+}
+
+/// Whether a row's one cell is a row with another separator, or was quoted whole. A comma may also be a decimal mark,
+/// if the cell `above` has one too or is a number as this one is.
+fn holds_a_row(row: &Row, above: &str) -> bool {
+    let cell = row.cell(0);
+    SEPARATORS.into_iter().map(char::from).any(|mark| {
+        let is_usual =
+            row.written > 1 && (cell.matches(mark).count() == above.matches(mark).count() || is_number(cell));
+        let is_value = |part: &str| part.trim_matches([' ', '"', '-']).starts_with(|it: char| it.is_ascii_digit());
+        !is_usual && cell.split(mark).skip(1).any(is_value)
+    })
 }
 
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
@@ -197,7 +225,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let mut cells: Vec<_> = record.iter().map(|cell| cell.trim().to_owned()).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty() && !cell.starts_with("```"))? + 1);
         let line = position.line() + skipped.count() as u64;
-        (!ANNOTATIONS.contains(&cells[0].as_str())).then_some(Row { line, cells })
+        (!ANNOTATIONS.contains(&cells[0].as_str())).then_some(Row { line, cells, written: record.len() })
     })
 }
 
@@ -236,7 +264,13 @@ mod tests {
             assert_eq!(numbers(text).unwrap(), [(2, 1200.0), (3, 1_234_567.5)], "{text}");
         }
         assert_eq!(numbers("a;b\n0,5;1.200\n1;\u{2212}950").unwrap(), [(2, 1200.0), (3, -950.0)]);
-        for unclear in ["a;b\nx;1.200\ny;950", "a,b\nx,\"1,2,3\"", "a,b\nx,21.05.2024"] {
+        for unclear in [
+            "a;b\nx;1.200\ny;950",
+            "a\tb\nx\t1.200\ny\t950",
+            "a\tb\n28.02.2024\t1.234",
+            "a,b\nx,\"1,2,3\"",
+            "a,b\nx,21.05.2024",
+        ] {
             assert!(numbers(unclear).unwrap_err().to_string().starts_with("line 2"), "{unclear}");
         }
     }
@@ -245,6 +279,20 @@ mod tests {
     fn the_separator_is_named_or_is_the_one_that_fits() {
         assert_eq!(numbers("sep=:\na:b\nx:2").unwrap(), [(3, 2.0)]);
         assert_eq!(numbers("a,b,c;b\n1,5;2,5").unwrap(), [(2, 2.5)]);
+    }
+
+    #[test]
+    fn a_row_with_another_separator_is_refused() {
+        for text in [
+            "a;b\n13:00;1\n13:01,2",
+            "a;b\n13:00;1\n13:01,2;",
+            "a;b\n0;1\n1,2",
+            "a,b\n0,1\n\"1,2\"",
+            "a,b\n0,1\n1\t2",
+            "a,b\n0,1\n1;2\na;b\n2;3\n3;4",
+        ] {
+            assert!(numbers(text).unwrap_err().to_string().starts_with("line 3 is one cell"), "{text}");
+        }
     }
 
     #[test]

@@ -53,15 +53,16 @@ impl Spelling {
             Self::Clear { value, .. } => return Some(value),
             Self::Unclear { mark, as_decimal } => (mark, as_decimal),
         };
-        let Marks { decimal, thousands, fractional_columns, separator } = marks();
+        let Marks { decimal, thousands, fractional_columns, whole_columns, is_continental } = marks();
         let other_is_decimal = decimal.contains(if mark == '.' { &',' } else { &'.' });
         match (decimal.contains(&mark), thousands.contains(&mark)) {
             (true, true) => None,
             (true, false) => (mark == ',' || !other_is_decimal).then_some(as_decimal),
             (false, true) => Some((as_decimal * 1e3).round()),
             _ if other_is_decimal => (!fractional_columns.contains(&column)).then_some((as_decimal * 1e3).round()),
-            // Semicolons are the separator where the decimal mark is a comma.
-            _ => (mark == '.' && *separator != b';').then_some(as_decimal),
+            // No format of decimals writes both 850 and 1.200.
+            _ if whole_columns.contains(&column) && (as_decimal * 1e3).round() % 10.0 == 0.0 => None,
+            _ => (mark == '.' && !is_continental).then_some(as_decimal),
         }
     }
 }
@@ -72,18 +73,24 @@ pub(super) struct Marks {
     decimal: HashSet<char>,
     thousands: HashSet<char>,
     fractional_columns: HashSet<usize>,
-    separator: u8,
+    whole_columns: HashSet<usize>,
+    /// It has semicolons, or dates with dots, as where the decimal mark is a comma.
+    is_continental: bool,
 }
 
 impl Marks {
     pub(super) fn of(rows: impl Iterator<Item = Row>, separator: u8) -> Self {
-        let mut marks = Self { separator, ..Self::default() };
+        let mut marks = Self { is_continental: separator == b';', ..Self::default() };
         for (column, cell) in rows.flat_map(|row| row.cells.into_iter().enumerate()) {
             let digits = cell.trim_end_matches(|letter: char| !letter.is_ascii_digit());
-            if let Some(Spelling::Clear { decimal_mark, thousands_mark, .. }) = Spelling::of(digits) {
+            if let Some(Spelling::Clear { decimal_mark, thousands_mark, value }) = Spelling::of(digits) {
                 marks.decimal.extend(decimal_mark);
                 marks.thousands.extend(thousands_mark);
                 marks.fractional_columns.extend(decimal_mark.map(|_| column));
+                marks.whole_columns.extend((decimal_mark.is_none() && value != 0.0).then_some(column));
+            } else {
+                let date = Vec::from_iter(cell.split(' ').next().unwrap_or_default().split('.').map(str::len));
+                marks.is_continental |= matches!(date[..], [1 | 2, 1 | 2, 4] | [2, 2, 2]);
             }
         }
         marks

@@ -11,6 +11,8 @@ use super::generate::{BASE_STATION, SENSOR};
 
 /// Costs are given to one decimal place.
 const TICKS_PER_UNIT: Ticks = 10;
+/// A header may begin with one of these, and then has its senders second.
+const RECEIVERS: [&str; 6] = ["receiver", "to", "dst", "destination", "target", "rx"];
 
 #[derive(Default)]
 struct Survey<'a> {
@@ -56,20 +58,30 @@ pub(super) fn tree(path: &Path, root: Option<&str>) -> Result<NamedTree> {
     })
 }
 
+fn share(cell: &str) -> Option<f64> {
+    cell.strip_suffix('%').map_or_else(|| parse_number(cell), |percent| Some(parse_number(percent.trim())? / 100.0))
+}
+
+/// As a title's last word may be, or its date.
+fn is_a_year(cell: &str) -> bool {
+    cell.split(|letter: char| !letter.is_ascii_digit()).any(|digits| digits.len() == 4 && digits.starts_with("20"))
+}
+
 fn survey(text: &str) -> Result<Survey<'_>> {
     let mut survey = Survey::default();
     let mut numbers = HashMap::new();
-    for (line, row) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+    let (rows, mut is_reversed) = (text.trim_start_matches('\u{feff}').lines().flat_map(|row| row.split('\r')), false);
+    for (line, row) in (1..).zip(rows) {
         let cells: Vec<_> = match ['\t', ';', ','].into_iter().find(|&mark| row.matches(mark).count() >= 2) {
             Some(mark) => row.split(mark).collect(),
             None => row.split_whitespace().collect(),
         };
         let cells = cells.into_iter().map(|cell| cell.trim().trim_matches('"')).filter(|cell| !cell.is_empty());
         let cells: Vec<_> = cells.collect();
-        match (&cells[..], cells.get(2).and_then(|cell| parse_number(cell))) {
+        match (&cells[..], cells.get(2).and_then(|cell| share(cell))) {
             (&[from, to, _], Some(share)) => {
                 ensure!((0.0..=1.0).contains(&share), "line {line}: the share delivered is {share}; give 0 to 1");
-                let [from, to] = [from, to].map(|name| {
+                let [from, to] = if is_reversed { [to, from] } else { [from, to] }.map(|name| {
                     *numbers.entry(name).or_insert_with(|| {
                         survey.names.push(name);
                         survey.names.len() - 1
@@ -78,12 +90,34 @@ fn survey(text: &str) -> Result<Survey<'_>> {
                 survey.delivery.insert((from, to), share);
             }
             ([], _) => {}
-            // Titles and a header.
-            _ if survey.names.is_empty() => {}
+            (&[first, _, measure], _) if survey.names.is_empty() && !measure.contains(char::is_numeric) => {
+                let is_other =
+                    ["loss", "lost", "drop", "error", "fail"].iter().any(|it| measure.to_lowercase().contains(it));
+                ensure!(!is_other, "line {line}: the third column is {measure:?}; give the share delivered");
+                is_reversed = RECEIVERS.iter().any(|name| first.eq_ignore_ascii_case(name));
+            }
+            // Titles.
+            (cells, _) if survey.names.is_empty() && (cells.len() != 3 || is_a_year(cells[2])) => {}
             ([_, _], _) => eprintln!("Skipped line {line}, which does not say what share is delivered"),
             _ => bail!("line {line} is {row:?}; give a sender, a receiver and the share delivered, as in \"a b 0.8\""),
         }
     }
     ensure!(!survey.names.is_empty(), "no line has a sender, a receiver and the share delivered, as in \"a b 0.8\"");
     Ok(survey)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_row_passes_for_a_title() {
+        for text in ["a b 0.2\nb c 1", "Links of 2024-02-28\rto,from,share\rb,a,20%\rc,b,100 %"] {
+            let Survey { names, delivery } = survey(text).unwrap();
+            assert_eq!((names, Vec::from_iter(delivery)), (vec!["a", "b", "c"], vec![((0, 1), 0.2), ((1, 2), 1.0)]));
+        }
+        for text in ["a,b,O.2\nb,c,1", "from,to,loss\na,b,0.1"] {
+            assert!(survey(text).err().unwrap().to_string().starts_with("line 1"), "{text}");
+        }
+    }
 }

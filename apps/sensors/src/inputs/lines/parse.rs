@@ -106,6 +106,8 @@ impl Fields {
                 let name = match words[..] {
                     // Two numbers in a row may be a decimal comma, a date or a table.
                     [] => return None,
+                    // So many words are a message, such as `failed to read sensor 2`.
+                    [_, _, _, _, ..] if !follows_number => return None,
                     [unit, _, ..] if follows_number => is_unit(unit).then(|| words[1..].join(" "))?,
                     _ => words.join(" "),
                 };
@@ -248,6 +250,7 @@ mod tests {
             ("room=west heat=\"21.5\" note=\"a b=3\"", "heat 21.5"),
             ("sensor=heat value=21", "heat 21"),
             ("soil moisture=40", "soil moisture 40"),
+            ("temp=48.3'C", "temp 48.3"),
             ("21.5 °C", "value 21.5"),
             (r#"{"heat":"21.5","wet":NaN,"on":true,"sun":"3,5"}"#, "heat 21.5, sun 3.5"),
             (r#"{"all":[{"name":"heat","value":21},{"name":"wet","value":40}]}"#, "all.heat 21, all.wet 40"),
@@ -272,6 +275,7 @@ mod tests {
             "12:00:01 heat=21",
             "heat=0x1A",
             "xyz: 1 2 3",
+            "Failed to read sensor 2",
         ] {
             assert_eq!(parse(unclear), None, "{unclear}");
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use swing_actors::table::{Row, Table, is_number, legible};
 
 use super::{
@@ -57,8 +57,9 @@ pub(super) struct Columns {
     series: Vec<usize>,
     /// InfluxDB's `_field`.
     field: Option<usize>,
-    /// Whether each row has one value, which another cell names.
+    /// Whether each row has a value that another cell names, and the column of that.
     pub is_long: bool,
+    value: Option<usize>,
 }
 
 impl Columns {
@@ -75,7 +76,12 @@ impl Columns {
                 }
             }
         }
-        let (times, mut used) = Times::find(header, &samples);
+        let (times, mut used) = Times::find(header, &samples)?;
+        if let Some(half) =
+            samples.iter().position(|it| ["am", "pm"].contains(&&*it.to_lowercase())).filter(|_| times.is_some())
+        {
+            bail!("line {}: {:?} holds AM or PM; put that in the time's own cell", header.line, header.cell(half));
+        }
         let all_of = |names: &[&str]| Vec::from_iter(names.iter().filter_map(|name| header.column(name)));
         let (field, unit) = (header.column("_field"), all_of(&UNIT_COLUMNS).pop().filter(|&unit| !has_number[unit]));
         let is_influx = field.or(header.column("_measurement")).is_some()
@@ -89,16 +95,23 @@ impl Columns {
         series.truncate(if is_influx { 2 } else { 1 });
         used.extend(series.iter().chain(&field).chain(&unit));
         used.extend(all_of(&BOOKKEEPING).into_iter().filter(|_| is_influx));
+        // A first column with no name is a data frame's index.
+        if let Some(column) = (1..width).find(|&it| header.cell(it).is_empty() && has_number[it] && !used.contains(&it))
+        {
+            bail!("line {}: column {} has numbers but no name; give it one", header.line, column + 1);
+        }
         let free = (0..width).filter(|column| !used.contains(column) && !header.cell(*column).is_empty());
         let long_value = value.filter(|_| !series.is_empty() || field.is_some());
+        // Beside a named value, InfluxDB's numbers are tags, and those under a word such as `sensor` are names.
+        let is_label = |column| long_value.is_some() && (is_influx || all_of(&NAME_FIELDS).contains(&column));
         let (readings, texts): (Vec<_>, Vec<_>) =
-            free.partition(|&column| long_value.map_or(has_number[column], |value| column == value));
+            free.partition(|&column| Some(column) == long_value || has_number[column] && !is_label(column));
         let mut seen = HashSet::new();
         for name in readings.iter().map(|&column| header.cell(column)) {
             let is_new = seen.insert(legible(name, header.line)?.to_lowercase());
             ensure!(is_new, "line {}: two columns are named {name:?}; rename one", header.line);
         }
-        Ok((Self { readings, texts, unit, series, field, is_long: long_value.is_some() }, times))
+        Ok((Self { readings, texts, unit, series, field, is_long: long_value.is_some(), value: long_value }, times))
     }
 
     /// What a row's readings are of, if it says.
@@ -110,7 +123,7 @@ impl Columns {
     pub fn name(&self, header: &Row, row: &Row, column: usize) -> Result<String> {
         let field = match self.field {
             Some(field) => row.cell(field),
-            None if self.is_long => "",
+            None if self.value == Some(column) => "",
             // numpy writes its header as a comment.
             None => header.cell(column).trim_start_matches("# "),
         };

@@ -26,12 +26,13 @@ use self::{
 };
 use super::{
     MAX_NAMES, Pace,
-    quantity::{is_blank, split_unit},
+    quantity::{is_blank, split_unit, unit_in},
 };
 use crate::Readings;
 
-/// How a row of sums starts.
-const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "average", "mean", "summe"];
+/// A row of sums has one of these words in its label.
+const TOTALS: &str = "total totals subtotal sum average avg mean median minimum maximum stdev std \
+    summe ergebnis gesamt gesamtergebnis mittelwert somme moyenne suma promedio totale totaal";
 
 pub(super) struct Replay {
     file: String,
@@ -48,7 +49,12 @@ struct Reading {
     name: String,
     /// Without times, its nth row is in the nth window.
     rows: u32,
+    /// That of its heading, or else of its first value that has one.
     unit: String,
+    /// Whether any value has had it.
+    is_stated: bool,
+    /// Its least value that has none, and that value's line.
+    bare: Option<(u64, f64)>,
     has_number: bool,
     /// The fault in its first cell that is no number. A reading that has only such cells is left out.
     fault: Option<anyhow::Error>,
@@ -70,20 +76,37 @@ impl Reading {
             return Ok(None);
         }
         let unit = columns.unit.map(|unit| row.cell(unit)).filter(|_| unit.is_empty()).unwrap_or(unit);
-        if self.unit.is_empty() {
-            self.unit = unit.into();
-        }
-        ensure!(
-            unit.is_empty() || unit == self.unit,
-            "line {}: {:?} is in {unit:?} here, and in {:?} above; use one unit, or two names",
-            row.line,
-            self.name,
-            self.unit
-        );
+        let value = value?;
+        self.check_unit(unit, value, row.line, unit_in(table.header().cell(column)))?;
         if !std::mem::replace(&mut self.has_number, true) {
             self.texts = columns.texts.iter().map(|&column| row.cell(column).into()).collect();
         }
-        value.map(Some)
+        Ok(Some(value))
+    }
+
+    fn check_unit(&mut self, unit: &str, value: f64, line: u64, headed: Option<&str>) -> Result<()> {
+        let (name, plain) = (&self.name, |unit: &str| unit.trim_start_matches(['°', 'º', '*', ' ']).to_owned());
+        if self.unit.is_empty() {
+            self.unit = headed.unwrap_or(unit).into();
+        }
+        let above = &self.unit;
+        ensure!(
+            unit.is_empty() || plain(unit) == plain(above) || unit == "%" && above.starts_with('%'),
+            "line {line}: {name:?} is in {unit:?} here, and in {above:?} above; use one unit, or two names"
+        );
+        if unit.is_empty() && value != 0.0 && self.bare.is_none_or(|(_, least)| value.abs() < least) {
+            self.bare = Some((line, value.abs()));
+        }
+        self.is_stated |= !unit.is_empty();
+        // A spreadsheet's 0.41 is 41%, and 900 beside 1.5 kW may be watts.
+        let is_scaled =
+            |least| if above == "%" { least < 1.0 } else { headed.is_none() && above.starts_with(['k', 'm', 'M']) };
+        match self.bare.filter(|(_, least)| self.is_stated && is_scaled(*least)) {
+            Some((line, _)) => {
+                bail!("line {line}: {name:?} has no unit here, and is in {above:?} elsewhere; write them alike")
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -107,14 +130,16 @@ impl Replay {
         let mut varies = vec![false; columns.texts.len()];
         // Each value's row among those with times, or else its window.
         let mut values = Vec::new();
-        let mut timed_rows = 0;
+        let (mut timed_rows, mut short_row) = (0, None);
         for row in table.rows() {
             let (row, before) = (row?, values.len());
-            let label =
-                row.cells.iter().find(|cell| !cell.is_empty()).map(|cell| cell.trim_end_matches(':').to_lowercase());
-            if times.is_none() && !columns.is_long && label.is_some_and(|label| TOTALS.contains(&label.as_str())) {
+            let label = row.cells.iter().find(|cell| !cell.is_empty()).map(|cell| cell.to_lowercase());
+            let is_total = |word: &str| TOTALS.split(' ').any(|total| total == word);
+            if times.is_none() && !columns.is_long && label.is_some_and(|it| it.split([' ', ':']).any(is_total)) {
                 bail!("line {} sums up the others, and is no reading; remove it", row.line);
             }
+            let lacks_cells = row.cells.len() > 1 && columns.readings.iter().any(|column| *column >= row.written);
+            short_row = short_row.or(lacks_cells.then_some(row.line));
             let mut series = None;
             for &column in &columns.readings {
                 let number = *numbers.entry(columns.name(header, &row, column)?).or_insert_with_key(|name| {
@@ -139,7 +164,8 @@ impl Replay {
             }
         }
 
-        let mut doubts = Vec::new();
+        let short = |line| format!("line {line} has fewer cells than the header, and is taken to lack the last ones");
+        let mut doubts = Vec::from_iter(short_row.map(short));
         for reading in &mut readings {
             match reading.fault.take() {
                 Some(fault) if reading.has_number => return Err(fault),
@@ -152,7 +178,7 @@ impl Replay {
             let mixing = if varies { ", so rows that differ in it are counted together" } else { "" };
             if varies || !columns.is_long {
                 doubts.push(format!(
-                    "the column {:?} is not read as numbers, and is left out{mixing}",
+                    "the column {:?} is not read as a reading, and is left out{mixing}",
                     header.cell(column)
                 ));
             }

@@ -58,9 +58,22 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
+    /// The date, if its year is the first of three short numbers.
+    pub fn with_year_first(self) -> Option<Date> {
+        self.date(Order::YearFirst).filter(|_| self.parts.iter().all(|part| *part < 100))
+    }
+
+    /// Databases and spreadsheets put these before a time that has no date.
+    pub fn is_a_stand_in(self) -> bool {
+        let is_one = |date: Date| matches!((date.year(), date.month(), date.day()), (1899, 12, 30 | 31) | (1900, 1, 1));
+        [Order::DayFirst, Order::MonthFirst].into_iter().filter_map(|order| self.date(order)).any(is_one)
+    }
+
     pub fn date(self, order: Order) -> Option<Date> {
         let [a, b, c] = self.parts;
-        let (year, month, day) = match self.order.unwrap_or(order) {
+        // With three short numbers, any spelling may have the year first.
+        let shown = self.order.filter(|_| order != Order::YearFirst || a > 99 || c > 31);
+        let (year, month, day) = match shown.unwrap_or(order) {
             Order::YearFirst => (a, b, c),
             Order::DayFirst => (c, b, a),
             Order::MonthFirst => (c, a, b),

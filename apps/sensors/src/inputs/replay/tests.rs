@@ -78,6 +78,9 @@ fn times_a_second_apart_are_read_so_however_they_are_spelled() {
         "time|20240228T235959Z|20240229T000000Z",
         "time|20240228235959|20240229000000",
         "time|23:59:59|0:00:00",
+        "Date;Time|2/28/2024;12/30/1899 23:59:59|2/29/2024;12/30/1899 0:00:00",
+        "Time (min:sec)|00:59|01:00",
+        "Time (yy.mm.dd)|24.02.28 23:59:59|24.02.29 00:00:00",
         "time|59:59.5|00:00.5",
         "time|45350,5451388889|45350,545150463",
         "time|0.999988426|0",
@@ -98,6 +101,7 @@ fn times_a_second_apart_are_read_so_however_they_are_spelled() {
 #[test]
 fn rows_may_come_in_any_order() {
     assert_eq!(seconds("time|00:00:01|00:00:00|23:59:59", UTC).unwrap(), [2.0, 1.0, 0.0]);
+    assert_eq!(seconds("time|202402281400|202402281359", UTC).unwrap(), [60.0, 0.0]);
     assert_eq!(seconds("time|9:00:01|9:00:00|9:00:02", UTC).unwrap(), [1.0, 0.0, 2.0]);
     let by_sensor = replay("time,name,value\n00:00,a,1\n23:00,a,2\n00:00,b,3\n23:00,b,4").unwrap();
     assert_eq!(Vec::from_iter(by_sensor.iter().map(|(due, ..)| *due)), [0, 0, 8_280_000, 8_280_000]);
@@ -128,12 +132,22 @@ fn times_that_read_two_ways_or_have_lost_digits_are_reported() {
         ("time|1709125500|1709125501000", "unit is unclear"),
         ("time|12:59:58|12:59:59|1:00:00|1:00:01", "goes back"),
         ("time|2024-02-28 13:00Z|2024-02-28 13:01", "only one has"),
+        ("time|24/02/26 12:00|24/02/27 12:00", "the year first or last"),
+        ("date|240228|240301", "without its marks"),
+        ("time|130559|130600", "without its marks"),
+        ("date;time|28.2.2024;13.00|28.2.2024;14.00", "without its marks"),
+        ("time|638447223000000000|638447223020000000", "unit is unclear"),
+        ("time;half|11:00;AM|1:00;PM", "AM or PM"),
+        ("time;time|0;5|1;6", "a second column of times"),
         ("time|2024-02-28|2024-02-30", "line 3: the time is"),
     ] {
         let error = seconds(times, UTC).unwrap_err().to_string();
         assert!(error.contains(cause), "{times}: {error}");
     }
-    assert!(open("time,heat\n2/28/2024 13:05,1\n2/28/2024 13:05,2", UTC).unwrap().doubts[0].contains("dropped them"));
+    assert!(
+        open("time,heat\n2/28/2024 13:05,1\n2/28/2024 13:05,2", UTC).unwrap().doubts[0]
+            .contains("dropped their last digits")
+    );
 }
 
 #[test]
@@ -155,10 +169,29 @@ fn exports_keep_their_sensors_apart() {
 }
 
 #[test]
+fn no_column_of_numbers_is_left_out() {
+    for (text, names) in [
+        ("time,sensor,value,humidity\n0,a,20,40", ["a", "a.humidity"]),
+        ("timestamp,time (ms),ttl\n2024-02-28 13:05:00,55,64", ["time (ms)", "ttl"]),
+        (
+            "entity_id,state,last_changed,heat\nclimate.x,on,13:05,20.5\nsensor.t,3,13:05,",
+            ["climate.x.heat", "sensor.t"],
+        ),
+    ] {
+        assert_eq!(Vec::from_iter(replay(text).unwrap().into_iter().map(|(_, name, _)| name)), names);
+    }
+}
+
+#[test]
 fn what_would_spoil_a_reading_is_refused() {
     for (text, message) in [
         ("name,value,unit\nheat,20,C\nheat,68,F", "line 3: \"heat\" is in \"F\""),
         ("room,heat\na,1\nb,2\nTotal,3", "line 4 sums up"),
+        ("day,heat\nMon,20\nMon Total,20", "line 3 sums up"),
+        ("power (W)\n900\n1.5 kW", "line 3: \"power (w)\" is in \"kW\""),
+        ("lux\n900\n1.5k", "line 2: \"lux\" has no unit"),
+        ("wet\n40%\n0.41", "line 3: \"wet\" has no unit"),
+        ("time,,wet\n0,20.5,40", "line 1: column 2 has numbers but no name"),
         ("heat\n20\n21. Mai", "line 3: \"heat\" is \"21. Mai\""),
         ("heat\n20\n####", "line 3: \"heat\" is \"####\""),
         ("heat \u{fffd}C\n20", "line 1: \"heat \u{fffd}C\" is not UTF-8"),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::civil::Time;
-use swing_actors::table::{Row, Table, is_number};
+use swing_actors::table::{Row, Table, is_number, parse_number};
 
 use super::{
     clocks::{self, EPOCH, Tick, Zone},
@@ -45,15 +45,22 @@ pub(super) fn names_a_time(header: &str) -> bool {
 
 /// The stamp in a cell. A number is one only under a time's name, as in 20240228130500.
 fn stamp_in(cell: &str, header: &str) -> Option<Stamp> {
-    let is_compact = || {
-        let words = words(header);
-        let is_counted = words.iter().any(|word| unit(word).is_some());
-        names_a_time(header)
-            && !is_counted
-            && cell.starts_with("20")
-            && (cell.len() == 14 || (cell.len() == 8 && is_date(header)))
-    };
-    Stamp::parse(cell).filter(|_| !is_number(cell) || is_compact())
+    if is_number(cell) {
+        let is_counted = words(header).iter().any(|word| unit(word).is_some());
+        let is_compact = cell.starts_with("20") && cell.bytes().all(|byte| byte.is_ascii_digit());
+        return match cell.len() {
+            _ if !is_compact || is_counted || !names_a_time(header) => None,
+            8 if is_date(header) => Stamp::parse(cell),
+            10 | 12 | 14 => Stamp::parse(&format!("{cell:0<14}")),
+            _ => None,
+        };
+    }
+    let stamp = Stamp::parse(cell)?;
+    let lacks_hour = || matches!(&words(header)[..], [.., other, m, s] if m.starts_with('m') && s.starts_with('s') && !other.starts_with('h'));
+    if stamp.date.is_none() && !stamp.lacks_hour && cell.matches(':').count() == 1 && lacks_hour() {
+        return Stamp::parse(&format!("{cell}.0"));
+    }
+    Some(Stamp { date: stamp.date.filter(|date| !date.is_a_stand_in()), ..stamp })
 }
 
 fn is_date(header: &str) -> bool {
@@ -73,8 +80,8 @@ pub(super) struct Times {
 }
 
 impl Times {
-    /// `samples` has each column's first value. Also gives every column that holds times, used or not.
-    pub fn find(header: &Row, samples: &[String]) -> (Option<Self>, Vec<usize>) {
+    /// `samples` has each column's first value. Also gives every column that holds moments, used or not.
+    pub fn find(header: &Row, samples: &[String]) -> Result<(Option<Self>, Vec<usize>)> {
         let stamp = |column: usize| stamp_in(&samples[column], header.cell(column));
         let is_named = |column: usize| names_a_time(header.cell(column)) && !samples[column].is_empty();
         let is_epoch = |column: usize| words(header.cell(column)) == ["epoch"] && samples[column].len() >= 10;
@@ -99,8 +106,26 @@ impl Times {
             Some(whole) if is_named(whole) || !time.is_some_and(is_named) => vec![Some(whole)],
             _ => vec![date, time],
         };
-        let columns: Vec<_> = columns.into_iter().flatten().map(|column| (column, None)).collect();
-        ((!columns.is_empty()).then_some(Self { columns, ticks: Vec::new() }), all)
+        let columns: Vec<_> = columns.into_iter().flatten().collect();
+        let is_twin = |other: &&usize| {
+            !columns.contains(other)
+                && columns
+                    .iter()
+                    .any(|&own| words(header.cell(own)) == words(header.cell(**other)) && !header.cell(own).is_empty())
+        };
+        if let Some(&twin) = all.iter().find(is_twin) {
+            bail!(
+                "line {}: {:?} is a second column of times; give each table a file of its own",
+                header.line,
+                header.cell(twin)
+            );
+        }
+        // Any other that holds a short count is a reading, such as a ping's time.
+        let is_short =
+            |column: usize| stamp(column).is_none() && parse_number(&samples[column]).is_some_and(|it| it < 1e8);
+        all.retain(|&column| columns.contains(&column) || !is_short(column));
+        let columns: Vec<_> = columns.into_iter().map(|column| (column, None)).collect();
+        Ok(((!columns.is_empty()).then_some(Self { columns, ticks: Vec::new() }), all))
     }
 
     pub fn add(&mut self, table: &Table, row: &Row, series: usize) -> Result<()> {
@@ -154,7 +179,8 @@ impl Times {
                     period = if stamps[0].lacks_hour { HOUR } else { period };
                 }
                 Cells::Counts(values, counts) => {
-                    let (scale, doubt) = counts.scale(words(name).iter().find_map(|word| unit(word)), is_date(name))?;
+                    let (scale, doubt) =
+                        counts.scale(words(name).iter().find_map(|word| unit(word)), is_date(name), has_date)?;
                     doubts.extend(doubt);
                     if let Scale::Elapsed(_) = scale {
                         return elapsed(ticks, values.into_iter().map(|count| scale.micros(count)), doubts);
@@ -209,7 +235,7 @@ fn lost_digits(ticks: &[Tick]) -> Option<String> {
     let mut seen = HashSet::new();
     let line = ticks.iter().find(|tick| !seen.insert((tick.series, tick.time)))?.line;
     Some(format!(
-        "line {line} has the time of an earlier row, and no time has seconds; a spreadsheet may have dropped them"
+        "line {line} has the time of an earlier row, and every time is round; a spreadsheet may have dropped their last digits"
     ))
 }
 
@@ -225,11 +251,14 @@ fn midnights(stamps: &[Stamp], header: &str) -> Result<Vec<i64>> {
         stamps.iter().map(midnight).collect::<Option<Vec<_>>>()
     };
     let named = words(header).iter().find_map(|word| match word.as_str() {
-        "yy" | "yyyy" => Some(Order::YearFirst),
-        "dd" => Some(Order::DayFirst),
-        "mm" => Some(Order::MonthFirst),
+        // A date that still starts with four digits shows that itself, and a spreadsheet may have turned it round.
+        "yyyy" => Some(None),
+        "yy" => Some(Some(Order::YearFirst)),
+        "dd" => Some(Some(Order::DayFirst)),
+        "mm" => Some(Some(Order::MonthFirst)),
         _ => None,
     });
+    let named = named.flatten();
     let mut orders = named.map_or(vec![Order::DayFirst, Order::MonthFirst], |order| vec![order]);
     if named.is_none() && stamps[0].date.is_some_and(|date| date.may_start_with_year) {
         orders.push(Order::YearFirst);
@@ -244,6 +273,16 @@ fn midnights(stamps: &[Stamp], header: &str) -> Result<Vec<i64>> {
         readings.all(|other| spacing(&other) == spacing(&first)),
         "the dates in {header:?} may have the day or the month first; write them as in 2024-02-28, \
          or name the column \"{header} (dd/mm/yyyy)\" or \"{header} (mm/dd/yyyy)\""
+    );
+    // Rows that are years apart one way may be days apart the other.
+    let year_first = stamps.iter().map(|stamp| stamp.date?.with_year_first()).collect::<Option<Vec<_>>>();
+    let days =
+        year_first.and_then(|dates| Some(dates.iter().max()?.duration_since(*dates.iter().min()?).as_hours() / 24));
+    let span = first.iter().max().zip(first.iter().min()).map_or(0, |(last, first)| (last - first) / DAY);
+    ensure!(
+        named.is_some() || days.is_none_or(|days| span <= 20 * days || span < 365),
+        "the dates in {header:?} may have the year first or last; write them as in 2024-02-28, \
+         or name the column \"{header} (yy/mm/dd)\" or \"{header} (dd/mm/yy)\""
     );
     Ok(first)
 }
