@@ -1,5 +1,7 @@
 //! A tuple whose type is known only at run time.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result, bail};
 use rmpv::Value;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -48,7 +50,7 @@ impl Datum {
     }
 
     /// The text, if it is a string.
-    pub fn as_text(&self) -> Option<std::borrow::Cow<'_, str>> {
+    pub fn as_text(&self) -> Option<Cow<'_, str>> {
         self.0.as_str().map(Into::into).or_else(|| json::string(as_json(&self.0)?))
     }
 
@@ -62,12 +64,15 @@ impl Datum {
     }
 
     /// As JSON, with binary data as base64.
-    pub fn to_json(&self) -> Result<String> {
+    pub fn to_json(&self) -> Result<Cow<'_, str>> {
+        if let Some(json) = as_line(&self.0) {
+            return Ok(json.into());
+        }
         let mut text = Vec::new();
         self.write_json(&mut text, &mut |bytes, text| {
             text.extend([&b"\""[..], data_encoding::BASE64.encode(bytes).as_bytes(), b"\""].concat());
         })?;
-        Ok(String::from_utf8(text)?)
+        Ok(String::from_utf8(text)?.into())
     }
 
     pub fn write_json<'v>(&'v self, text: &mut Vec<u8>, bytes: WriteBytes<'_, 'v>) -> Result<()> {
@@ -78,6 +83,11 @@ impl Datum {
 fn as_json(value: &Value) -> Option<&str> {
     let Value::Ext(JSON, text) = value else { return None };
     str::from_utf8(text).ok()
+}
+
+/// It came from another device, and must not break the line that it is written into.
+fn as_line(value: &Value) -> Option<&str> {
+    as_json(value).filter(|json| !json.contains('\n'))
 }
 
 fn parse(value: &mut Value) -> Result<()> {
@@ -125,8 +135,7 @@ fn write<'v>(value: &'v Value, text: &mut Vec<u8>, bytes: WriteBytes<'_, 'v>) ->
             }
             text.push(b'}');
         }
-        // It came from another device, and must not break the line that it is written into.
-        _ => match as_json(value).filter(|json| !json.contains('\n')) {
+        _ => match as_line(value) {
             Some(json) => text.extend(json.as_bytes()),
             None => serde_json::to_writer(text, value)?,
         },

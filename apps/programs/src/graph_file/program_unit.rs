@@ -90,16 +90,15 @@ impl Format {
     }
 
     fn encode(self, tuple: &Datum) -> Result<Bytes> {
-        let mut line = match (self, (self == Self::Text).then(|| tuple.as_text()).flatten()) {
+        let line = match (self, (self == Self::Text).then(|| tuple.as_text()).flatten()) {
             (Self::Msgpack, _) => return Ok(rmp_serde::to_vec(&tuple.clone().parsed()?)?.into()),
             (Self::Text, Some(text)) => {
                 ensure!(!text.contains('\n'), "the text has a line break in it: give the unit `format = \"json\"`");
-                text.as_bytes().to_vec()
+                text
             }
-            _ => tuple.to_json().context("the tuple has no JSON form: use `format = \"msgpack\"`")?.into_bytes(),
+            _ => tuple.to_json().context("the tuple has no JSON form: use `format = \"msgpack\"`")?,
         };
-        line.push(b'\n');
-        Ok(line.into())
+        Ok([line.as_bytes(), b"\n"].concat().into())
     }
 
     fn decode(self, record: &[u8]) -> Result<Datum> {

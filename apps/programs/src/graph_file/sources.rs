@@ -75,7 +75,7 @@ impl Sink for Print {
 
     fn write(&mut self, origin: Origin, result: &Datum) -> Result<()> {
         let json = result.to_json()?;
-        let text = || result.as_text().unwrap_or(json.as_str().into());
+        let text = || result.as_text().unwrap_or((*json).into());
         self.viewer.show(origin, || View::Text { text: text().into(), detail: None });
         self.printer.json_line(origin, &json, || format!("{} #{}: {}", origin.source, origin.seq, text()))
     }

@@ -101,14 +101,11 @@ impl Conversation {
     /// Takes the next batch from `waiting`. Nothing may be owed.
     pub fn give(&mut self, waiting: &mut VecDeque<Bytes>) {
         let count = if self.batching.is_allowed() { waiting.len() } else { 1 };
-        let mut batch = Vec::with_capacity(waiting.iter().take(count).map(Bytes::len).sum());
-        for record in waiting.drain(..count) {
-            batch.extend_from_slice(&record);
-            self.last_record_bytes = record.len();
-        }
+        let records = &waiting.make_contiguous()[..count];
+        self.unsent = if let [record] = records { record.clone() } else { records.concat().into() };
+        self.last_record_bytes = waiting.drain(..count).next_back().map_or(self.last_record_bytes, |last| last.len());
         self.given += count as u64;
-        self.bytes_given += batch.len();
-        self.unsent = batch.into();
+        self.bytes_given += self.unsent.len();
         (self.batch, self.batch_began) = (count, Instant::now());
     }
 
