@@ -12,7 +12,10 @@ use rustls::{
         AlwaysResolvesClientRawPublicKeys, Resumption,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::{self, WebPkiSupportedAlgorithms},
+    crypto::{
+        self, CryptoProvider, WebPkiSupportedAlgorithms,
+        ring::cipher_suite::{TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256},
+    },
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::{
         AlwaysResolvesServerRawPublicKeys,
@@ -50,13 +53,22 @@ pub(crate) struct Secured {
 
 impl Identity {
     pub(crate) fn generate() -> Result<Self, Box<dyn Error>> {
+        Self::generate_for(has_fast_aes())
+    }
+
+    /// A connection uses AES if both ends have instructions for it, and otherwise ChaCha20.
+    fn generate_for(has_fast_aes: bool) -> Result<Self, Box<dyn Error>> {
         let private = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).map_err(|_| "there is no randomness")?;
         let private = crypto::ring::sign::any_eddsa_type(&private.as_ref().into())?;
         let public = private.public_key().ok_or("the key has no public half")?.to_vec();
         let id = id_of(&public)?;
         let key = Arc::new(CertifiedKey::new(vec![public.into()], private));
+        let mut cipher_suites = vec![TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256];
+        cipher_suites.rotate_left(usize::from(!has_fast_aes));
+        // The default is P-384, which takes many times as long.
+        let kx_groups = vec![crypto::ring::kx_group::X25519];
         #[expect(deprecated, reason = "the other provider needs more than a C compiler")]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = Arc::new(CryptoProvider { cipher_suites, kx_groups, ..crypto::ring::default_provider() });
         let verifier = Arc::new(AnyKey(provider.signature_verification_algorithms));
 
         let mut client = ClientConfig::builder_with_provider(provider.clone())
@@ -70,6 +82,7 @@ impl Identity {
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(key)));
         server.send_tls13_tickets = 0;
+        server.ignore_client_order = !has_fast_aes;
         Ok(Self { id, connector: Arc::new(client).into(), acceptor: Arc::new(server).into() })
     }
 
@@ -89,6 +102,15 @@ impl Identity {
             }
         };
         Ok(Secured { peer, session_secret, socket: info, side, stream })
+    }
+}
+
+/// Phones and laptops have AES instructions; a Raspberry Pi before the 5 does not.
+fn has_fast_aes() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => { std::arch::is_x86_feature_detected!("aes") }
+        target_arch = "aarch64" => { std::arch::is_aarch64_feature_detected!("aes") }
+        _ => { false }
     }
 }
 
@@ -195,6 +217,23 @@ mod tests {
         assert_eq!((far.peer, near.peer), (a.id, b.id));
         assert_eq!(near.session_secret, far.session_secret);
         assert_ne!(near.session_secret, pair(&a, &b).await.0.session_secret);
+    }
+
+    #[tokio::test]
+    async fn keys_are_exchanged_with_x25519() {
+        let [a, b] = [(); 2].map(|()| Identity::generate().unwrap());
+        let group = pair(&a, &b).await.0.stream.get_ref().1.negotiated_key_exchange_group();
+        assert_eq!(group.map(|group| group.name()), Some(rustls::NamedGroup::X25519));
+    }
+
+    #[tokio::test]
+    async fn aes_is_used_only_if_both_ends_are_fast_at_it() {
+        for ends in [[true, true], [true, false], [false, true], [false, false]] {
+            let [a, b] = ends.map(|has_fast_aes| Identity::generate_for(has_fast_aes).unwrap());
+            let suite = pair(&a, &b).await.0.stream.get_ref().1.negotiated_cipher_suite();
+            let best = if ends == [true; 2] { TLS13_AES_128_GCM_SHA256 } else { TLS13_CHACHA20_POLY1305_SHA256 };
+            assert_eq!(suite, Some(best), "{ends:?}");
+        }
     }
 
     #[tokio::test]
