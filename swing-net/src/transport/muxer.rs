@@ -19,7 +19,10 @@ use libp2p::{
     yamux,
 };
 
-use super::{batched::Batched, tls::Encrypted};
+use super::{
+    batched::{Batched, RECORD_BYTES},
+    tls::Encrypted,
+};
 use crate::{
     link::handle::Link,
     wire::{Control, Frame},
@@ -29,9 +32,11 @@ use crate::{
 pub(crate) const MAX_STREAMS: usize = 1024;
 /// Room for a stream's negotiation and a short message, such as an ACK. So much never waits for the window.
 const SHORT_BYTES: usize = 512;
+/// With its header, a yamux frame of this size just fills a TLS record.
+const FRAME_BYTES: usize = RECORD_BYTES - 12;
 
 pub(super) struct Muxer {
-    yamux: yamux::Muxer<Batched<Encrypted>>,
+    yamux: yamux::Muxer<Batched>,
     link: Arc<Link>,
 }
 
@@ -125,6 +130,7 @@ impl AsyncWrite for Windowed {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let is_short = self.written + bytes.len() <= SHORT_BYTES;
         let room = if is_short { bytes.len() } else { ready!(self.link.outbox.poll_room(cx)).min(bytes.len()) };
+        let room = room.min(FRAME_BYTES);
         let len = ready!(Pin::new(&mut self.stream).poll_write(cx, &bytes[..room]))?;
         self.written += len;
         self.link.outbox.note_sent(len);
