@@ -3,5 +3,4 @@
 mod codec;
 pub(crate) mod command;
 pub(crate) mod task;
-#[cfg(any(target_os = "linux", target_os = "android"))]
 mod timer_thread;

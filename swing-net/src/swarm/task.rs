@@ -22,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     codec::{Codec, Received},
     command::{Answer, Command, LinkId, Reply},
+    timer_thread,
 };
 use crate::{
     Event, Protocol, Refusal,
@@ -48,8 +49,6 @@ const MAX_REPORTS: usize = 64;
 type Behaviour = rr::Behaviour<Codec>;
 
 pub(crate) async fn run<P: Protocol>(device: Arc<Device<P>>, tcp: Tcp, mut commands: mpsc::Receiver<Command>) {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    super::timer_thread::start_as_batch();
     let mut task = SwarmTask::new(device, tcp);
     poll_fn(|cx| {
         loop {
@@ -220,6 +219,7 @@ impl<P: Protocol> SwarmTask<P> {
         };
         match event {
             rr::Event::Message { message: rr::Message::Request { request_id, request, channel }, .. } => {
+                timer_thread::nap();
                 let reply = Reply::new(connection.link.id, request_id, channel, self.device.swarm.clone());
                 match request {
                     // The queue has room for a request on every stream.
@@ -248,6 +248,7 @@ impl<P: Protocol> SwarmTask<P> {
 
 impl Connection {
     fn start(&mut self, behaviour: &mut Behaviour, request: Request, answer: Answer) {
+        timer_thread::nap();
         self.in_flight.insert(behaviour.send_request(&self.link.id.peer, Ok(request)), answer);
     }
 
