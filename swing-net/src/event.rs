@@ -4,7 +4,7 @@ use std::{marker::PhantomData, net::SocketAddr};
 
 use bytes::Bytes;
 
-use crate::{PeerId, Protocol, Refusal, Role, swarm::command::Reply, wire};
+use crate::{Body, PeerId, Protocol, Refusal, Role, swarm::command::Reply, wire};
 
 /// Something that happened on the network.
 pub enum Event<P: Protocol> {
@@ -68,7 +68,8 @@ impl<P: Protocol> Responder<P> {
     }
 
     /// Sends the response with `body` beside it, if the link is still there.
-    pub fn respond(self, response: P::Response, body: Bytes) {
+    pub fn respond(self, response: P::Response, body: impl Into<Body>) {
+        let body = body.into();
         self.reply.send(wire::encode_beside(&response, &body).map(|head| (head, body)));
     }
 }

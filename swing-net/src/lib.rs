@@ -6,6 +6,7 @@
 #![warn(unreachable_pub)]
 
 mod admission;
+mod body;
 mod config;
 mod device;
 mod discovery;
@@ -19,6 +20,7 @@ mod transport;
 pub mod wire;
 
 pub use admission::code::{Code, CodeError};
+pub use body::Body;
 pub use config::{Config, Protocol, Role};
 pub use discovery::address::{AddressError, PeerAddress};
 pub use error::{Refusal, RequestError, StartError};

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use crate::{
-    Config, Event, FetchError, FileContent, FileId, Keep, PeerId, Protocol, RequestError, StartError, Traffic,
+    Body, Config, Event, FetchError, FileContent, FileId, Keep, PeerId, Protocol, RequestError, StartError, Traffic,
     device::Device,
     discovery::{
         dialler::{self, Target},
@@ -98,17 +98,18 @@ impl<P: Protocol> Net<P> {
     }
 
     /// Queues a request at once, with `body` beside it. The response has a body too, and no time limit.
-    pub fn request(
+    pub fn request<B: Into<Body>>(
         &self,
         peer: PeerId,
         request: P::Request,
-        body: Bytes,
-    ) -> impl Future<Output = Result<(P::Response, Bytes), RequestError>> + Send + 'static + use<P> {
+        body: B,
+    ) -> impl Future<Output = Result<(P::Response, Bytes), RequestError>> + Send + 'static + use<P, B> {
+        let body = body.into();
         let sent = wire::encode_beside(&request, &body).and_then(|head| {
             let link = self.0.device.links.up(peer).ok_or(RequestError::Disconnected)?;
             Ok(link.request(Request::Message { head, body }))
         });
-        async { sent?.await.and_then(|(head, body)| Ok((wire::decode(&head)?, body))) }
+        async { sent?.await.and_then(|(head, body)| Ok((wire::decode(&head)?, body.into_bytes()))) }
     }
 
     /// Queues a notice. It arrives, in order, unless the peer's [`Event::Down`] follows.

@@ -9,12 +9,14 @@ use bytes::Bytes;
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{FileId, MAX_MESSAGE_BYTES, RequestError};
+use crate::{Body, FileId, MAX_MESSAGE_BYTES, RequestError};
 
 /// How deep arrays and maps may nest, so that decoding cannot overflow the stack.
 pub const MAX_NESTING: usize = 128;
 
 const PREFIX_BYTES: usize = 9;
+/// A frame's memory is zeroed this much at a time, so that it is still in the cache when it is filled.
+const ZEROED_BYTES: usize = 32 << 10;
 /// Another device's account of an error is cut to this many characters.
 const MAX_CAUSE_CHARS: usize = 200;
 
@@ -38,7 +40,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, RequestError> {
 }
 
 /// Encodes a value as the head of a message that has this body.
-pub(crate) fn encode_beside<T: Serialize>(value: &T, body: &[u8]) -> Result<Bytes, RequestError> {
+pub(crate) fn encode_beside<T: Serialize>(value: &T, body: &Body) -> Result<Bytes, RequestError> {
     encode(value).and_then(|head| check_size(head.len() + body.len()).map(|()| head))
 }
 
@@ -60,12 +62,12 @@ fn malformed(cause: &str) -> RequestError {
 pub struct Frame {
     kind: u8,
     head: Bytes,
-    body: Bytes,
+    body: Body,
 }
 
 impl Frame {
     fn new(kind: u8, head: impl Into<Bytes>) -> Self {
-        let (head, body) = (head.into(), Bytes::new());
+        let (head, body) = (head.into(), Body::default());
         Self { kind, head, body }
     }
 
@@ -82,11 +84,16 @@ impl Frame {
         if let Err(too_large) = check_size(len) {
             return Ok(Err(too_large));
         }
-        let mut bytes = vec![0; len];
-        stream.read_exact(&mut bytes).await?;
+        let mut bytes = Vec::with_capacity(len);
+        while let start = bytes.len()
+            && start < len
+        {
+            bytes.resize(len.min(start + ZEROED_BYTES), 0);
+            stream.read_exact(&mut bytes[start..]).await?;
+        }
         let mut body = Bytes::from(bytes);
         let head = body.split_to(head_len);
-        Ok(Ok(Self { kind, head, body }))
+        Ok(Ok(Self { kind, head, body: body.into() }))
     }
 
     /// Writes the frame. The body goes to the stream as it is, with no copy here.
@@ -94,7 +101,10 @@ impl Frame {
         let mut start = Vec::with_capacity(PREFIX_BYTES + self.head.len());
         self.append_start(&mut start);
         stream.write_all(&start).await?;
-        stream.write_all(&self.body).await
+        for piece in self.body.pieces() {
+            stream.write_all(piece).await?;
+        }
+        Ok(())
     }
 
     /// Appends all but the body, which control frames do not have.
@@ -128,7 +138,7 @@ pub enum Request {
         /// The request, encoded.
         head: Bytes,
         /// The bytes beside it.
-        body: Bytes,
+        body: Body,
     },
     /// Asks for part of an offered file.
     Chunk {
@@ -173,7 +183,7 @@ impl TryFrom<Frame> for Request {
 }
 
 /// What closes a request-response stream: the response, encoded, and the bytes beside it.
-pub type Response = Result<(Bytes, Bytes), RequestError>;
+pub type Response = Result<(Bytes, Body), RequestError>;
 
 impl From<Response> for Frame {
     fn from(response: Response) -> Self {
@@ -255,16 +265,25 @@ mod tests {
 
     #[test]
     fn messages_arrive_as_sent() {
-        let (head, body) = (Bytes::from("head"), Bytes::from("body"));
+        let (head, body) = (Bytes::from("head"), Bytes::from("body").into());
         let (id, offset, len) = (FileId::of_bytes(b"file"), 1, 2);
         for request in [Request::Message { head, body }, Request::Chunk { id, offset, len }] {
             assert_eq!(through_the_wire(request.clone()).try_into(), Ok(request));
         }
-        for response in [Ok(("ack".into(), "results".into())), Err(RequestError::TooLarge(7))] {
+        for response in [Ok(("ack".into(), Bytes::from("results").into())), Err(RequestError::TooLarge(7))] {
             assert_eq!(Response::from(through_the_wire(response.clone())), response);
         }
         for control in [Control::Beat, Control::Hurry(true), Control::Pong(9)] {
             assert_eq!(through_the_wire(control.clone()).try_into(), Ok(control));
+        }
+    }
+
+    #[test]
+    fn a_body_in_pieces_arrives_as_one() {
+        for lengths in [&[][..], &[3], &[1, 0, 2], &[ZEROED_BYTES, 0, 3 * ZEROED_BYTES + 1]] {
+            let pieces: Vec<Bytes> = lengths.iter().map(|&len| (0..len).map(|n| (n % 251) as u8).collect()).collect();
+            let received = Response::from(through_the_wire(Ok((Bytes::new(), Body::of(&pieces)))));
+            assert_eq!(received.unwrap().1.into_bytes(), pieces.concat());
         }
     }
 

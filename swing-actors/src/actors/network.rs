@@ -3,11 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use actix::Recipient;
-use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use swing_net::{PeerId, RequestError, Role};
+use swing_net::{Body, PeerId, RequestError, Role};
 use swing_protocol::{
     event::Event,
     ids::{DeviceId, RunId},
@@ -129,7 +128,7 @@ impl Network {
 
     pub(super) fn request(&self, to: DeviceId, mut request: Request) {
         let Some(peer) = self.peer(to) else { return };
-        let (id, body) = (request.id, request.tuples_mut().take_body());
+        let (id, body) = (request.id, Body::of(&request.tuples_mut().take_body()));
         let asked = self.net.request(peer, Question::Work(request), body);
         let (net, worker) = (self.net.clone(), self.worker.clone());
         actix::spawn(async move {
@@ -151,8 +150,8 @@ impl Network {
 
     pub(super) fn respond(&mut self, to: DeviceId, id: u64, mut response: Response) {
         let Some((_, mut responders)) = self.responders.remove(&(to, id)) else { return };
-        let (body, last) =
-            (response.tuples_mut().map_or_else(Bytes::new, |tuples| tuples.take_body()), responders.pop());
+        let body = response.tuples_mut().map(|tuples| Body::of(&tuples.take_body())).unwrap_or_default();
+        let last = responders.pop();
         responders.into_iter().for_each(|responder| responder.respond(Answer::Work(response.clone()), body.clone()));
         if let Some(responder) = last {
             responder.respond(Answer::Work(response), body);

@@ -94,7 +94,7 @@ impl Files {
         spawn_blocking(move || {
             for copy in copies {
                 match copy.read(offset, len.min(MAX_CHUNK)) {
-                    Ok(chunk) => return reply.send(Ok((Bytes::new(), chunk))),
+                    Ok(chunk) => return reply.send(Ok((Bytes::new(), chunk.into()))),
                     Err(cause) => tracing::warn!("cannot read a file that a device asked for: {cause}"),
                 }
             }
@@ -178,7 +178,7 @@ async fn pull(link: &Link, id: FileId) -> Fetched {
         let _turn = link.chunk_turns.acquire().await;
         let asked = Instant::now();
         match link.request(Request::Chunk { id, offset, len }).await {
-            Ok((_, chunk)) if chunk.len() as u64 == len => bytes.extend_from_slice(&chunk),
+            Ok((_, chunk)) if chunk.len() as u64 == len => bytes.extend_from_slice(&chunk.into_bytes()),
             Ok(_) => return Err(FetchError::Corrupt),
             Err(RequestError::Unanswered) => return Err(FetchError::NotOffered),
             Err(error) => return Err(error.into()),

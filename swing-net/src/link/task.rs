@@ -83,7 +83,7 @@ async fn serve<P: Protocol>(device: &Device<P>, link: &Link, requests: &mut mpsc
             Request::Message { head, body } => match wire::decode(&head) {
                 Ok(request) => {
                     let (peer, responder) = (link.id.peer, Responder::new(reply));
-                    device.emit(Event::Request { peer, request, body, responder }).await;
+                    device.emit(Event::Request { peer, request, body: body.into_bytes(), responder }).await;
                 }
                 Err(error) => reply.send(Err(error)),
             },

@@ -94,7 +94,7 @@ async fn on_a_slow_link_neither_a_file_nor_a_large_tuple_starves_the_rest() {
 
     // The last takes longer to cross than a silent device is given.
     for len in [100, 100, 100, 100, 130_000] {
-        let response = master.net.request(worker.id(), 0, vec![0; len].into());
+        let response = master.net.request(worker.id(), 0, vec![0; len]);
         worker.request().await.2.respond(1, Bytes::new());
         assert_eq!(response.await, Ok((1, Bytes::new())));
     }

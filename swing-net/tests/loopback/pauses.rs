@@ -30,7 +30,7 @@ async fn on_own_thread(config: Config) -> (Device, runtime::Handle, oneshot::Sen
 #[tokio::test]
 async fn devices_that_were_paused_together_suspect_nobody() {
     let (master, mut worker) = pair().await;
-    let response = master.net.request(worker.id(), 0, vec![0; 100_000].into());
+    let response = master.net.request(worker.id(), 0, vec![0; 100_000]);
     let (_, _, responder) = worker.request().await;
     thread::sleep(PAST_EVICTION);
     responder.respond(1, Bytes::new());

@@ -107,12 +107,9 @@ impl WireTuples {
         self.body.iter().map(Bytes::len).sum()
     }
 
-    /// Takes the items out, to be sent beside the message.
-    pub fn take_body(&mut self) -> Bytes {
-        match &mut std::mem::take(&mut self.body)[..] {
-            [lone] => std::mem::take(lone),
-            pieces => pieces.concat().into(),
-        }
+    /// Takes the items out, to be sent one after another beside the message.
+    pub fn take_body(&mut self) -> SmallVec<[Bytes; 1]> {
+        std::mem::take(&mut self.body)
     }
 
     /// Puts in the items that came beside the message.
@@ -149,7 +146,7 @@ mod tests {
             for _hop in 0..2 {
                 sent = sent.iter().map(|batch| batch.slice(1..batch.count())).collect();
                 let mut packed = WireTuples::pack(&sent, now, Watermark::new);
-                let body = packed.take_body();
+                let body = packed.take_body().concat().into();
                 let mut packed: WireTuples = rmp_serde::from_slice(&rmp_serde::to_vec(&packed).unwrap()).unwrap();
                 packed.set_body(body);
                 let received = packed.unpack(|_| None, now, Duration::ZERO).unwrap();

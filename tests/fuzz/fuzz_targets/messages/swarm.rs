@@ -213,13 +213,13 @@ impl Message {
             Self::Note(run, note) => spoil(&(run, note), edit).map(|(run, note)| Self::Note(run, note))?,
             Self::Request(mut request) => {
                 let mut spoiled = spoil(&request, edit)?;
-                spoiled.tuples_mut().set_body(request.tuples_mut().take_body());
+                spoiled.tuples_mut().set_body(request.tuples_mut().take_body().concat().into());
                 Self::Request(spoiled)
             }
             Self::Response(id, mut response) => {
                 let mut spoiled = spoil(&response, edit)?;
-                let body = response.tuples_mut().map(|tuples| tuples.take_body()).unwrap_or_default();
-                spoiled.tuples_mut().into_iter().for_each(|tuples| tuples.set_body(body.clone()));
+                let body = response.tuples_mut().map(|tuples| tuples.take_body().concat()).unwrap_or_default();
+                spoiled.tuples_mut().into_iter().for_each(|tuples| tuples.set_body(body.clone().into()));
                 Self::Response(id, spoiled)
             }
         })
