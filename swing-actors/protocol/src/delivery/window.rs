@@ -21,7 +21,7 @@ const DEFAULT_SPAN: Duration = Duration::from_secs(1);
 const READ_AHEAD: Duration = Duration::from_millis(500);
 /// Recorded input runs no further ahead than this for each slot, and one more: tuples that wait
 /// longer only fall out of the processor's caches.
-const TUPLES_A_SLOT: usize = 2048;
+const TUPLES_A_SLOT: usize = 4096;
 const BYTES_A_SLOT: usize = 2 << 20;
 /// Where stragglers hold up the order for longer, it runs this many times their pause ahead...
 const PAUSES_AHEAD: u32 = 6;

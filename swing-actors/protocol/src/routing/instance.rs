@@ -12,7 +12,8 @@ use crate::ids::DeviceId;
 
 /// The transport allows 100 streams a connection, both ways together.
 const MAX_REQUESTS: usize = 64;
-const MAX_BATCH_TUPLES: usize = 4096;
+/// Well below a source's window, or its source, links, units and sinks would take turns at one batch.
+const MAX_BATCH_TUPLES: usize = 2048;
 const MAX_BATCH_BYTES: usize = 1 << 20;
 /// Even the weakest link gets requests of this size, lest their overhead be all that it carries.
 const MIN_BATCH_BYTES: usize = 4 << 10;

@@ -13,13 +13,15 @@ pub(super) struct Pile<E> {
     sealed: Vec<Result<Payload, E>>,
     body: Vec<u8>,
     lengths: Vec<u32>,
+    /// The size of the last body. The next gets that room at once, since to grow is to copy.
+    last_bytes: usize,
     pub(super) tuples: usize,
     pub(super) bytes: usize,
 }
 
 impl<E> Default for Pile<E> {
     fn default() -> Self {
-        Self { sealed: Vec::new(), body: Vec::new(), lengths: Vec::new(), tuples: 0, bytes: 0 }
+        Self { sealed: Vec::new(), body: Vec::new(), lengths: Vec::new(), last_bytes: 0, tuples: 0, bytes: 0 }
     }
 }
 
@@ -32,6 +34,9 @@ impl<E> Pile<E> {
             Ok(encoded) if encoded.len() < LARGE_BYTES => {
                 if self.body.len() + encoded.len() > MOST_SHARED_BYTES {
                     self.seal();
+                }
+                if self.body.is_empty() {
+                    self.body.reserve(self.last_bytes);
                 }
                 self.body.extend_from_slice(encoded);
                 self.lengths.push(encoded.len() as u32);
@@ -46,6 +51,8 @@ impl<E> Pile<E> {
     /// Makes the next tuple start a payload.
     pub(super) fn seal(&mut self) {
         if !self.lengths.is_empty() {
+            self.last_bytes = self.body.len();
+            self.body.shrink_to(2 * self.last_bytes);
             let mut body = Bytes::from(std::mem::take(&mut self.body));
             self.sealed.extend(Payload::cut_from(&mut body, &self.lengths).map(Ok));
             self.lengths.clear();
