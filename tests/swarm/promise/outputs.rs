@@ -1,5 +1,7 @@
 //! The results of an earlier run, and of one that is still writing.
 
+use std::fs;
+
 use crate::support::{Folder, Launch, map_through, numbers, wait_until};
 
 const EARLIER: &str = "an earlier result\n";
@@ -43,4 +45,22 @@ fn a_second_run_on_one_output_is_refused() {
     first.feed("1\n");
     first.finish().success();
     assert_eq!(folder.read("out.txt"), numbers(2));
+}
+
+#[test]
+fn an_output_that_is_deleted_or_replaced_during_the_run_fails_it() {
+    for (replacement, cause) in [(None, "deleted"), (Some("an edited copy\n"), "replaced")] {
+        let folder = Folder::with([]);
+        let mut master = map_into(&folder, "cat").start();
+        master.feed("0\n");
+        wait_until("the run has written", || folder.read("out.txt") == "0\n");
+        fs::remove_file(folder.join("out.txt")).unwrap();
+        if let Some(text) = replacement {
+            fs::write(folder.join("out.txt"), text).unwrap();
+        }
+        master.feed("1\n");
+        let finished = master.finish().exits(1);
+        let error = format!("out.txt was {cause} while the run wrote it");
+        assert!(finished.last_line().contains(&error), "{}", finished.stderr);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{File, TryLockError},
+    fs::{File, Metadata, TryLockError},
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -37,7 +37,8 @@ pub(super) struct Writer {
     held: Vec<Entry>,
     /// The streams that came before then.
     begun: HashSet<StreamId>,
-    claim: Option<File>,
+    /// The file, and how it was when it was claimed.
+    claim: Option<(File, Metadata)>,
 }
 
 impl Writer {
@@ -91,19 +92,29 @@ impl Writer {
         if self.sink.is_none() && complete && self.held.is_empty() {
             self.open()?;
         }
+        // A sink may itself put another file in its place: as it finishes, or without ever writing to this one.
+        let has_lost_results = self.unlinked()? == Some(true);
         match (self.sink.take(), &self.destination.1.path) {
             (Some(mut sink), _) => sink.finish()?,
             (None, Some(path)) => tracing::warn!("there was no result, so {} is as it was", path.display()),
             (None, None) => {}
         }
-        #[cfg(unix)]
-        if let (Some(file), Some(path)) = (&self.claim, &self.destination.1.path)
-            && std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0
-            && !path.exists()
-        {
-            bail!("{} was deleted while the run wrote it", path.display());
+        match (self.unlinked()?, &self.destination.1.path) {
+            (Some(_), Some(path)) if !path.exists() => bail!("{} was deleted while the run wrote it", path.display()),
+            (_, Some(path)) if has_lost_results => bail!("{} was replaced while the run wrote it", path.display()),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// If the claimed file has no name any more, whether it was written to.
+    fn unlinked(&self) -> io::Result<Option<bool>> {
+        let Some((file, before)) = &self.claim else { return Ok(None) };
+        let now = file.metadata()?;
+        let is_unlinked = cfg_select! {
+            unix => { std::os::unix::fs::MetadataExt::nlink(&now) == 0 }
+            _ => { false }
+        };
+        Ok(is_unlinked.then_some((now.len(), now.modified()?) != (before.len(), before.modified()?)))
     }
 
     pub(super) fn explain(&self, error: Error) -> Failure {
@@ -144,7 +155,7 @@ impl Writer {
 
     fn claim(&mut self) -> Result<()> {
         if let (None, Some(path)) = (&self.claim, &self.destination.1.path) {
-            self.claim = claim(path)?;
+            self.claim = claim(path)?.map(|file| file.metadata().map(|before| (file, before))).transpose()?;
         }
         Ok(())
     }
