@@ -4,6 +4,7 @@
 mod absence;
 mod counts;
 mod inputs;
+mod joining;
 mod outputs;
 mod scene;
 mod secrets;
