@@ -166,6 +166,15 @@ move_release() {
     done
 }
 
+# Copies what units wrote in the installed app's folder to the new one, but for the names that the new one brings.
+keep_written() {
+    [ -d "$ROOT/app" ] && [ -f "$NEW/app/.files" ] || return 0
+    (cd "$ROOT/app" && find . -name __pycache__ -prune -o ! -type d -print) | while IFS= read -r file; do
+        grep -qsxF -e "$file" "$ROOT/app/.files" "$NEW/app/.files" ||
+            { mkdir -p "$NEW/app/${file%/*}" && rm -f "$NEW/app/$file" && cp -pP "$ROOT/app/$file" "$NEW/app/$file"; }
+    done
+}
+
 install() {
     umask 077
     load_manager
@@ -173,6 +182,7 @@ install() {
     trap 'rm -rf "$NEW"; rmdir "$ROOT" 2>/dev/null || :' EXIT
     rm -rf "$NEW"
     stage "$@"
+    keep_written
     if ! differs && is_running; then
         echo "unchanged: $(version)"
         return
@@ -180,8 +190,10 @@ install() {
     # A dropped connection must not leave the device between two releases.
     trap '' HUP PIPE
     [ ! -d "$ROOT/program" ] || service_stop
+    keep_written
     move_release "$ROOT" "$OLD"
     move_release "$NEW" "$ROOT"
+    cmp -s "$OLD/command" "$ROOT/command" || rm -f "$ROOT/done"
     mkdir -p "$ROOT/log"
     echo "$manager" >"$ROOT/manager"
     service_add
@@ -217,6 +229,10 @@ become_swing() {
     # shellcheck source=/dev/null
     . ./command
     if [ "$1" = join ] && [ -d app ]; then set -- "$@" --graph "app/$(cat app/.graph)"; fi
+    if [ "$1" = run ] || [ "$1" = map ]; then
+        [ ! -e "$ROOT/done" ] || { echo "the job is done: 'service.sh start' takes it up again" && exit 0; }
+        set -- "$@" --service "$ROOT/done"
+    fi
     unset SWING_CODE
     SWING_HOME=$ROOT/home exec nice -n 10 "$ROOT"/program/* "$@"
 }
@@ -239,7 +255,7 @@ status | logs | start | stop | uninstall)
     case $action in
     status) if is_running; then echo "running $(version)"; else echo "stopped $(version)" && false; fi ;;
     logs) service_logs ;;
-    start) if starts_and_lasts; then echo started; else fail "Swing does not stay up: see its logs"; fi ;;
+    start) if rm -f "$ROOT/done" && starts_and_lasts; then echo started; else fail "Swing does not stay up: see its logs"; fi ;;
     stop) service_stop && echo stopped ;;
     uninstall) uninstall ;;
     esac

@@ -2,19 +2,18 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::{self, OpenOptions},
-    io::{Read, Seek, SeekFrom, Write},
+    fs,
     path::Path,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use swing_actors::{Usage, claim_output};
 
 /// No source takes such files from a folder, so results may be kept beside its inputs.
 const RESULT_EXTENSIONS: [&str; 4] = ["jsonl", "json", "srt", "vtt"];
 
 /// The path in `FILE` or `NAME=FILE`. Only the graph knows which is meant, so this gives both.
-fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
+pub(crate) fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
     let value = argument.to_str().and_then(|text| text.split_once('=')).map(|(_, value)| Path::new(value));
     [Path::new(argument)].into_iter().chain(value)
 }
@@ -22,6 +21,15 @@ fn possible_paths(argument: &OsStr) -> impl Iterator<Item = &Path> {
 /// Refuses to write to an input, by whatever name or link, to one file twice, or to one that another run writes.
 pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
     for (index, argument) in outputs.iter().enumerate() {
+        let address = swing_connect::address_in(argument);
+        if let Some(address) = address {
+            swing_connect::check_output(address).map_err(|error| Usage(format!("--output: {error:#}")))?;
+        }
+        if (address.is_some() || argument == "-") && outputs[..index].contains(argument) {
+            bail!(Usage("the same --output is given twice, and would get every result twice".into()));
+        } else if address.is_some() {
+            continue;
+        }
         for output in possible_paths(argument).filter(|path| *path != "-" && (path.is_file() || !path.exists())) {
             let mut inputs = inputs.iter().flat_map(|input| possible_paths(input));
             if output.exists() && inputs.any(|input| is_read_through(output, input)) {
@@ -30,13 +38,24 @@ pub(crate) fn check(inputs: &[OsString], outputs: &[OsString]) -> Result<()> {
                     output.display()
                 )));
             }
-            // Its sink claims it for good, but `--resume` would have cut it by then.
+            // Its sink claims it for good, but that is after the app has been prepared.
             claim_output(output)?;
             let mut earlier = outputs[..index].iter().flat_map(|other| possible_paths(other));
             if earlier.any(|other| is_same_file(other, output) || has_same_place(other, output)) {
                 bail!(Usage(format!("{} would be written twice: give each output its own file", output.display())));
             }
         }
+    }
+    Ok(())
+}
+
+/// Refuses `--resume` where Swing cannot tell how far an output has come.
+pub(crate) fn check_resumable(outputs: &[OsString]) -> Result<()> {
+    let is_csv = |output: &OsString| has_extension(Path::new(output), "csv");
+    if outputs.iter().any(|output| is_csv(output) || swing_connect::address_in(output).is_some()) {
+        bail!(Usage(
+            "--resume cannot tell which results a CSV file, a broker or a web server has: write .jsonl alone".into()
+        ));
     }
     Ok(())
 }
@@ -65,34 +84,6 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
     #[cfg(not(unix))]
     let identity = |path| fs::canonicalize(path).ok();
     identity(one).is_some_and(|one| Some(one) == identity(other))
-}
-
-/// Ends a line that a killed run left unfinished, so that it cannot spoil the next result.
-pub(crate) fn end_torn_lines(outputs: &[OsString]) -> Result<()> {
-    let is_json_lines = |path: &&Path| has_extension(path, "jsonl") && path.is_file();
-    for path in outputs.iter().flat_map(|output| possible_paths(output)).filter(is_json_lines) {
-        let mend = || {
-            let mut file = OpenOptions::new().read(true).append(true).open(path)?;
-            let mut last = [b'\n'];
-            if file.seek(SeekFrom::End(-1)).is_ok() {
-                file.read_exact(&mut last)?;
-            }
-            if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
-        };
-        mend().with_context(|| format!("cannot add to {}", path.display()))?;
-    }
-    Ok(())
-}
-
-/// The file that `--resume` is to go on with.
-pub(crate) fn resumable(outputs: &[OsString]) -> Result<&Path> {
-    if let [output] = outputs
-        && let Some(path) = possible_paths(output).find(|path| path.exists()).or(possible_paths(output).next())
-        && has_extension(path, "jsonl")
-    {
-        return Ok(path);
-    }
-    bail!(Usage("--resume needs one output, in JSON Lines: add --output FILE.jsonl".into()))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

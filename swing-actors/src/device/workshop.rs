@@ -9,11 +9,13 @@ use swing_protocol::{ids::NodeId, machine::supervisor::Share, topology::Role};
 use super::{
     config::DeviceConfig,
     io::Io,
-    threads::{self, InstanceThreads, Interrupts, SinkThread, SourceThread, Tell, Threads},
+    resume::RecordFile,
+    threads::{self, Destination, InstanceThreads, Interrupts, SinkThread, SourceThread, Tell, Threads},
 };
 use crate::graph::{
     Graph, Output, Setup, Viewer,
     blueprint::{Blueprint, Code},
+    is_address,
     unit::Fetch,
 };
 
@@ -46,6 +48,9 @@ impl Ends {
 pub(crate) struct Workshop {
     pub(crate) blueprint: Blueprint,
     pub(crate) progress: Arc<Mutex<Progress>>,
+    pub(crate) has_time_limit: bool,
+    /// That of the run's one output file, until its sink takes it.
+    pub(crate) record: Mutex<Option<RecordFile>>,
     ends: Ends,
     pace: Option<Duration>,
     fetch: Fetch,
@@ -58,7 +63,15 @@ impl Workshop {
         let installed = installed.with_context(|| format!("the app `{app}` is not installed on it"))?;
         let graph = Graph::default();
         threads::guarded(|| installed.wire(params, &graph))?;
-        Ok(Self { blueprint: graph.finish()?, progress: Arc::default(), ends, pace: config.pace, fetch })
+        Ok(Self {
+            blueprint: graph.finish()?,
+            progress: Arc::default(),
+            has_time_limit: false,
+            record: Mutex::default(),
+            ends,
+            pace: config.pace,
+            fetch,
+        })
     }
 
     pub(crate) fn share(&self, is_master: bool) -> Share {
@@ -73,16 +86,27 @@ impl Workshop {
         match &self.blueprint.code[id.index()] {
             Code::Source(open) => Box::new(SourceThread::new(name, open.clone(), io.rate, tell, interrupts)),
             Code::Unit(build) => {
-                let (recipe, is_stateless) = ((build.clone(), Setup::new(self.fetch.clone())), role == Role::Unit);
-                let pace = self.pace.filter(|_| is_stateless);
-                Box::new(InstanceThreads::new(name, recipe, is_stateless, pace, tell, interrupts))
+                let recipe = (build.clone(), Setup::new(self.fetch.clone(), self.has_time_limit));
+                let pace = self.pace.filter(|_| role == Role::Unit);
+                let may_stop = role == Role::Unit || topology.node(id).is_held();
+                Box::new(InstanceThreads::new(name, recipe, may_stop, pace, tell, interrupts))
             }
             Code::Sink(open) => {
-                let path = io.outputs_for(topology, &name).pop().filter(|path| path != "-");
-                let (output, progress) =
-                    (Output { path, append: io.append, viewer: viewer.clone() }, self.progress.clone());
+                let mut named = io.outputs_for(topology, &name);
+                named.extend(named.is_empty().then(|| "-".into()));
+                // Each output has a sink of its own, and the first shows the results on the dashboard.
+                let (mut viewer, progress) = (viewer.clone(), self.progress.clone());
+                let destination = |named: PathBuf| {
+                    let outlet = io.outlets.find(named.as_os_str());
+                    let is_file = named != *"-" && !named.to_str().is_some_and(|it| is_address(it.trim()));
+                    let (path, viewer) = (is_file.then_some(named), std::mem::take(&mut viewer));
+                    let record = self.record.lock().take_if(|_| is_file);
+                    let output = Output { path, append: io.append, viewer, outlet };
+                    Destination { open: open.clone(), output, opened: opened.clone(), record }
+                };
+                let destinations = named.into_iter().map(destination).collect();
                 let show = move |done, expected| *progress.lock() = Progress { started: true, done, expected };
-                Box::new(SinkThread::new(name, (open.clone(), output, opened.clone()), Box::new(show), tell))
+                Box::new(SinkThread::new(name, destinations, Box::new(show), tell))
             }
         }
     }

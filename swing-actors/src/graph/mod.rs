@@ -6,26 +6,33 @@ pub(crate) mod erased;
 mod error;
 mod files;
 mod lines;
+mod outlet;
 mod print;
 mod service;
 mod sink;
 mod source;
+mod state;
 mod tuple;
 pub(crate) mod unit;
 mod viewer;
 mod wiring;
 
-pub use swing_protocol::topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline, Tuples};
+pub use swing_protocol::{
+    state::Identity,
+    topology::{MAX_NODES, MAX_PATHS, NodeKind, NodeOutline, Tuples},
+};
 
 pub use self::{
     app::{AnyApp, App, NoOptions, Prepared, app},
     error::{Broken, Fatal, Usage},
     files::{Launch, SharedFile},
     lines::Lines,
+    outlet::{Outlets, is_address},
     print::Printer,
     service::{Feed, Link, Links, Neighbour, Service},
-    sink::{GAP_PREFIX, Output, Sink},
+    sink::{GAP_PREFIX, Outlet, Output, SharedOutlet, Sink},
     source::{Next, Source, SourceHealth, SourceInfo},
+    state::{Fold, Keyed, MAX_STATE_BYTES, Window},
     tuple::{MAX_NESTING, MAX_TUPLE_BYTES, Tuple},
     unit::{Emit, Interrupter, Origin, Setup, Unit},
     viewer::{Label, Shown, View, Viewer},

@@ -4,10 +4,7 @@ use std::{collections::HashMap, ffi::OsStr, thread, time::Duration};
 
 use swing_actors::{Next, Result, Source, SourceInfo, testing::Collector};
 
-use crate::{
-    shapes::{Total, totals},
-    swarm::{Swarm, finish, jitter, until},
-};
+use crate::swarm::{Swarm, finish, jitter, until};
 
 /// Counts from 0, under its input's name.
 pub struct Count {
@@ -143,17 +140,4 @@ fn the_span_grows_for_units_that_are_slower_than_it() {
     let master = swarm.master(|config| (config.slots, config.io.rate) = (8, Some(10.0)));
     let _run = master.run(|_| {});
     until("results come", || collector.results().len() > 1);
-}
-
-#[test]
-fn resuming_rebuilds_state_and_writes_only_what_is_new() {
-    let collector = Collector::new();
-    let sink = collector.clone();
-    let swarm = Swarm::new(move |graph, _| {
-        graph.iter("n", || 0..100u64).per_source("total", |_| Ok(Total(0))).sink("sink", sink.opener());
-    });
-    let master = swarm.master(|_| {});
-    let report = finish(master.run(|job| job.resume = [("n".into(), 60)].into())).unwrap().report;
-    assert_eq!(collector.results(), totals(100)[60..]);
-    assert_eq!((report.emitted, report.delivered), (40, 40));
 }

@@ -5,24 +5,25 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    io::{self, BufRead, Read, Write},
+    io::{self, BufRead, Read, Seek, SeekFrom, Write},
     path::Path,
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 use swing_actors::{
-    App, Emit, Graph, Launch, Next, Origin, Output, Sink, Source, SourceInfo, Unit, View,
+    App, Emit, Graph, Launch, Next, Origin, Output, Printer, Sink, Source, SourceInfo, Unit, View,
     graph::{Interrupter, MAX_TUPLE_BYTES, Viewer},
     printable,
 };
-
-use crate::{
+use swing_programs::{
+    code::{Fingerprint, Gate},
     program::{Framing, Instance, Memory, Offers},
-    terminal,
 };
+
+use crate::terminal;
 
 const READ_BYTES: usize = 128 << 10;
 /// How much of a line the dashboard shows.
@@ -38,6 +39,9 @@ pub(crate) struct Mapping {
     /// The unit has no side effects, so a line may be given to two workers
     #[arg(long)]
     pure: bool,
+    /// That of the master's program, if it has one.
+    #[arg(skip)]
+    code: Option<Fingerprint>,
 }
 
 impl App for MapApp {
@@ -49,13 +53,15 @@ impl App for MapApp {
     }
 
     fn prepare(&self, mapping: Mapping, _: &mut Launch) -> Result<Mapping> {
-        Ok(mapping)
+        Ok(Mapping { code: self.0.find(&mapping.unit).map(Fingerprint::of).transpose()?, ..mapping })
     }
 
-    fn graph(&self, Mapping { unit, pure }: Mapping, graph: &Graph) -> Result<()> {
-        let (offers, name) = (self.0.clone(), unit.clone());
-        let start =
-            move |setup: &_| Instance::start(&offers, setup, &name, Framing::Lines, Memory::Stateless).map(LineUnit);
+    fn graph(&self, Mapping { unit, pure, code }: Mapping, graph: &Graph) -> Result<()> {
+        let (offers, name, gate) = (self.0.clone(), unit.clone(), Gate::open(&self.0, graph));
+        let start = move |setup: &_| {
+            Instance::start(&offers, setup, gate.own(&name, code.as_ref())?, Framing::Lines, Memory::Stateless)
+                .map(LineUnit)
+        };
         // A unit's name has no spaces, so it cannot clash with these.
         let mapped = graph.source("lines in", RawLines::open).unit(&unit, start);
         if pure { mapped.pure() } else { mapped }.sink("lines out", LineSink::open);
@@ -144,8 +150,7 @@ impl Unit for LineUnit {
     type Out = Bytes;
 
     fn expect(&mut self, upcoming: &[&Bytes]) -> bool {
-        self.0.announce(upcoming.iter().map(|line| with_newline(line)));
-        true
+        self.0.announce(upcoming.iter().map(|line| with_newline(line)))
     }
 
     fn process(&mut self, line: &Bytes, out: &mut Emit<Bytes>) -> Result<()> {
@@ -172,13 +177,23 @@ struct LineSink {
     terminal: bool,
     viewer: Viewer,
     mid_line: bool,
+    /// A server gets each line within a JSON object, which has room for its id.
+    printer: Option<Printer>,
 }
 
 impl LineSink {
     fn open(output: &Output) -> Result<Self> {
-        let (writer, terminal) = (output.writer()?, output.is_terminal());
-        Ok(Self { writer, terminal, viewer: output.viewer.clone(), mid_line: false })
+        let printer = output.is_address().then(|| Printer::open(output)).transpose()?;
+        let writer = if printer.is_some() { Box::new(io::sink()) } else { output.writer()? };
+        let mid_line = output.path.as_deref().is_some_and(ends_mid_line);
+        Ok(Self { writer, printer, terminal: output.is_terminal(), viewer: output.viewer.clone(), mid_line })
     }
+}
+
+fn ends_mid_line(path: &Path) -> bool {
+    let mut last = *b"\n";
+    let read = |mut file: File| file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last));
+    path.is_file() && File::open(path).and_then(read).is_ok() && last != *b"\n"
 }
 
 impl Sink for LineSink {
@@ -187,6 +202,15 @@ impl Sink for LineSink {
     fn write(&mut self, origin: Origin, line: &Bytes) -> Result<()> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).to_owned();
         self.viewer.show(origin, || View::Text { text: text(&line[..line.len().min(SHOWN_BYTES)]), detail: None });
+        if let Some(printer) = &mut self.printer {
+            ensure!(
+                str::from_utf8(line).is_ok(),
+                "line {} of {} is not UTF-8, which a server must get",
+                origin.seq + 1,
+                origin.source
+            );
+            return printer.line(origin, &text(line), String::new);
+        }
         if self.terminal {
             let columns: Vec<_> = text(line).split('\t').map(printable).collect();
             return Ok(writeln!(self.writer, "{}", columns.join("\t"))?);
@@ -210,6 +234,7 @@ impl Sink for LineSink {
     }
 
     fn flush(&mut self) -> Result<()> {
+        self.printer.iter_mut().try_for_each(Printer::flush)?;
         Ok(self.writer.flush()?)
     }
 }

@@ -12,6 +12,7 @@ use swing_actors::{
     Usage,
     graph::{AnyApp, Prepared},
 };
+use swing_programs::{graph_file::GraphFile, spelling};
 
 use crate::{
     Console, cli,
@@ -19,14 +20,14 @@ use crate::{
         map::{MapApp, Mapping},
         master::{self, Extras, MasterArgs},
     },
-    graph_file::GraphFile,
-    spelling,
+    outputs, terminal,
 };
 
 const RUN_EXAMPLES: &str = "Examples:
   swing run face --input door.mp4 --gallery people/
   swing run translate --input talk.wav --output talk.srt
   swing run graph.toml --input camera --min-workers 2
+  swing run app.py --input door.mp4 --output counts.csv
   swing run face --help     # adds the app's own options";
 
 const MAP_EXAMPLES: &str = "Examples:
@@ -36,7 +37,7 @@ const MAP_EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 struct RunArgs {
-    /// One of the apps above, or a graph file
+    /// One of the apps above, a graph file, or an app in Python
     #[arg(id = "APP")]
     app: Option<PathBuf>,
     #[command(flatten)]
@@ -99,29 +100,46 @@ fn run_app(
     master: MasterArgs,
     extras: Extras,
 ) -> Result<ExitCode> {
+    check_units(&master, &[])?;
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
-    let extras =
-        Extras { reads: values.map(OsString::from).collect(), one_line_a_tuple: app.has_one_line_a_tuple(), ..extras };
+    let extras = Extras { reads: values.map(OsString::from).collect(), ..extras };
     master::lead(console, master, extras, |_, launch| app.prepare_from(flags, launch))
 }
 
 fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extras) -> Result<ExitCode> {
-    let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
+    let file = GraphFile::read(path, &console.parts, |text| terminal::say(text))
+        .map_err(|error| Usage(format!("{error:#}")))?;
+    check_units(&master, &file.program_names())?;
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
         file.placement().filter(|(unit, _)| placement.iter().all(|(placed, _)| placed != unit)).collect();
     placement.extend(unless_overridden);
+    let named = master.streams.inputs.iter().chain(&master.streams.outputs).flat_map(|it| outputs::possible_paths(it));
+    let private = named.map(PathBuf::from).chain(master.job.report.clone()).collect();
     let extras = Extras { reads: vec![path.into()], ..extras };
     master::lead(console, master, extras, |pending, mut launch| {
-        let shape = file.prepare(&mut launch)?;
+        pending.graphs.share(path.into(), private);
+        let shape = file.prepare(&pending.offers, &mut launch)?;
         Prepared::new(&*pending.graphs, shape.into(), launch)
     })
 }
 
+/// A master serves only its own run, so a `--unit` that is not among its app's `programs` is a mistake.
+fn check_units(master: &MasterArgs, programs: &[String]) -> Result<()> {
+    let Some(stray) = master.device.programs.iter().find(|program| !programs.contains(&program.unit)) else {
+        return Ok(());
+    };
+    let unknown = spelling::unknown("unit", &stray.unit, programs.iter().map(String::as_str));
+    bail!(Usage(match programs {
+        [] => format!("--unit names the {unknown}: this app runs no programs"),
+        _ => format!("--unit names the {unknown}; this app's programs are: {}", programs.join(", ")),
+    }))
+}
+
 #[derive(Args)]
-#[command(after_help = MAP_EXAMPLES, mut_arg("resume", |flag| flag.hide(true)))]
+#[command(after_help = MAP_EXAMPLES)]
 pub(crate) struct MapArgs {
     #[command(flatten)]
     mapping: Mapping,
@@ -133,15 +151,11 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
     if mapping.unit.contains(|c: char| c == '=' || c.is_whitespace()) {
         bail!(Usage("UNIT is a name, not a command: write swing map NAME --unit 'NAME=COMMAND'".into()));
     }
-    if master.job.resume {
-        bail!(Usage(
-            "a mapped line carries no number to resume from: skip those that are done, with `tail -n +N`".into()
-        ));
-    }
+    check_units(&master, std::slice::from_ref(&mapping.unit))?;
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }
-    master::lead(console, master, Extras::default(), |pending, launch| {
+    master::lead(console, master, Extras { plain_lines: true, ..Extras::default() }, |pending, launch| {
         Prepared::new(&MapApp(pending.offers.clone()), mapping, launch)
     })
 }

@@ -1,7 +1,7 @@
 //! Ending a run, and the verdict on it.
 
 use crate::{
-    membership::{Failure, FailureKind, Gap, Member, Phase, TICK},
+    membership::{Failure, FailureKind, Gap, Member, Phase, StreamInfo, StreamState, TICK},
     report::Outcome,
     text::printable,
     topology::NodeKind,
@@ -86,10 +86,16 @@ impl Master {
             self.roster.add_gap(Gap { seq: self.accounts.reached(&stream), source: stream.name, error });
         }
         let totals = self.accounts.totals(&self.topology);
+        let has_read = |name: &str| self.roster.plan().streams.iter().any(|stream| stream.name == name);
+        let unread = Vec::from_iter(self.spec.resume.iter().flat_map(|resume| resume.gaps(has_read)));
+        unread.into_iter().for_each(|gap| self.roster.add_gap(gap));
         let (emitted, counted) = (totals.emitted, totals.counts.total());
         let miscount =
             (emitted != counted).then(|| format!("{emitted} tuples were read, but {counted} are accounted for"));
+        let streams = &self.roster.plan().streams;
+        let is_read = |it: &StreamInfo| it.is_recorded() && matches!(it.state, StreamState::Finished { .. });
         Ok(Box::new(Outcome {
+            is_final: !self.interrupted && self.failure.is_none() && !streams.is_empty() && streams.iter().all(is_read),
             report: self.ledger.summarise(self.roster.plan(), flowed, (emitted, totals.counts)),
             stdout_closed: self.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::StdoutClosed),
             error: self
@@ -100,7 +106,7 @@ impl Master {
                 .or(miscount),
             interrupted: self.interrupted,
             first_failure: totals.first_failure,
-            reached: totals.reached,
+            earlier_failure: self.spec.resume.as_ref().and_then(|resume| resume.earlier_failure()),
         }))
     }
 }
