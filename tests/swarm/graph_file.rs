@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, json_lines, numbers, swing};
 
-const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python/graph.toml");
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lights/graph.toml");
 
 const BRANCHES: &str = r#"
 rate = 1
@@ -119,7 +119,7 @@ fn check_lists_a_sound_graph_and_every_mistake_of_another() {
 
 #[test]
 #[ignore = "needs ffmpeg, and Python with msgpack and pillow"]
-fn the_python_example_sees_the_lights_change() {
+fn the_example_sees_the_lights_change() {
     let folder = Folder::with([]);
     let clip = "color=white:d=1[a];color=black:d=1[b];color=gray:d=1[c];[a][b][c]concat=n=3";
     let mut ffmpeg = std::process::Command::new("ffmpeg");
@@ -180,4 +180,17 @@ fn a_programs_json_reaches_a_bundled_part() {
 fn check_notices_a_missing_script() {
     let folder = chain("", "command = 'python3 count.py'");
     swing(["check", "graph.toml"]).dir(&folder).run().exits(1).says("line 3: its command runs count.py");
+}
+
+#[test]
+fn windows_need_no_program_and_keep_json_as_it_was_written() {
+    let folder = chain("use = 'json'", "window = '1min'\ntime = 'at'\nlate = '10s'");
+    let [a, b, c] = ["00:59", "01:05", "00:58"].map(|time| format!(r#"{{"at":"1970-01-01T00:{time}Z","n":1.10}}"#));
+    let run = swing(["run", "graph.toml", "--input", "-"]).dir(&folder).input(format!("{a}\n{b}\n{c}\n"));
+    let text = run.run().success().text();
+    let windows: Vec<_> = text.lines().map(|line| line.split_once(r#""start":"#).unwrap().1).collect();
+    assert_eq!(
+        windows,
+        [format!(r#"0.0,"end":60.0,"items":[{a},{c}]}}"#), format!(r#"60.0,"end":120.0,"items":[{b}]}}"#)]
+    );
 }
