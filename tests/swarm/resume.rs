@@ -1,6 +1,6 @@
 //! `--resume`, and state that outlives its process.
 
-use std::{collections::HashMap, fs, path::Path, thread, time::Duration};
+use std::{collections::HashMap, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path, thread, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
@@ -103,6 +103,10 @@ fn another_input_or_program_is_refused() {
     resume(&folder, "mon/log").run().success();
     let whole = folder.read("out.jsonl");
     resume(&folder, "tue/log").run().exits(1).says("log is not the input that the earlier results are of");
+    put(&folder, "renamed", b"1\n2\n3\n");
+    resume(&folder, "renamed").run().exits(1).says("renamed may be the same under another name");
+    resume(&folder, "log=renamed").run().success();
+    resume(&folder, "tue/log").args(["--input", "mon/log"]).run().exits(1).says("more inputs are called log");
     put(&folder, "u.sh", b"sed s/1/2/");
     resume(&folder, "mon/log").run().exits(2).says("have changed");
     assert_eq!(folder.read("out.jsonl"), whole);
@@ -144,6 +148,22 @@ fn an_input_on_a_worker_is_resumed_and_is_missed_while_it_is_absent() {
 }
 
 #[test]
+fn what_a_killed_run_took_from_a_workers_stdin_is_not_lost_in_silence() {
+    let (folder, code, address) = (graph_through("command = 'cat'"), new_code(), free_address());
+    let master = || {
+        let master = swing(["run", "graph.toml", "--listen", &address, "--min-workers", "1"]);
+        master.env("SWING_CODE", &code).dir(&folder).start()
+    };
+    let (mut first, mut worker) = (master(), swing(["join", &code, "--peer", &address, "--input", "-"]).start());
+    worker.feed("1\n");
+    first.wait_for_lines(1);
+    first.kill();
+    worker.wait_for_stderr("finished with");
+    worker.close_stdin();
+    master().wait().exits(1).says("was read by an earlier run");
+}
+
+#[test]
 fn a_paced_run_is_resumed_at_its_place() {
     let folder = Folder::with([("in.txt", &*"a\n".repeat(200))]);
     let paced = || {
@@ -179,9 +199,18 @@ fn a_folder_resumes_by_file_and_its_photos_and_gallery_must_not_change() {
     run().success();
     assert_eq!(files(), ["c.jpg", "d.jpg", "b.jpg", "a.jpg", "e.jpg"]);
 
+    // Names that are not Unicode are told apart, though they look alike.
+    for letter in [0xFC, 0xF6].into_iter().filter(|_| cfg!(target_os = "linux")) {
+        fs::write(folder.join("in").join(OsStr::from_bytes(&[letter, b'.', b'j', b'p', b'g'])), HOPPER).unwrap();
+        let before = files().len();
+        run().success();
+        assert_eq!(files().len(), before + 1);
+    }
+
+    let whole = folder.read("out.jsonl");
     put(&folder, "in/d.jpg", COLLINS);
     run().exits(1).says("d.jpg has changed");
     put(&folder, "people/eileen.jpg", COLLINS);
     run().exits(2).says("gallery");
-    assert_eq!(files().len(), 5);
+    assert_eq!(folder.read("out.jsonl"), whole);
 }

@@ -95,6 +95,15 @@ fn read(Entry { path, name, fault }: Entry, time: f64, max_width: u32) -> Result
     Ok(Frame { jpeg: photo.jpeg(max_width)?, width, height, time, rate: 1.0, file: Some(name) })
 }
 
+/// Names that are not Unicode can look alike, so those are told by their bytes.
+fn exact_name(Entry { path, name, .. }: &Entry) -> String {
+    if !name.contains(char::REPLACEMENT_CHARACTER) {
+        return name.clone();
+    }
+    let parts = path.iter().skip(path.iter().count().saturating_sub(name.split('/').count()));
+    Vec::from_iter(parts.map(|part| part.as_encoded_bytes().escape_ascii().to_string())).join("/")
+}
+
 /// A file's size and the time of its last change, in one number.
 fn stamp(path: &Path) -> Option<u64> {
     let file = path.metadata().ok()?;
@@ -122,15 +131,13 @@ impl Source for Photos {
     }
 
     fn identity(&self) -> Option<Identity> {
-        Some(Identity::Files(self.entries.iter().map(|entry| (entry.name.clone(), stamp(&entry.path))).collect()))
+        Some(Identity::Files(self.entries.iter().map(|entry| (exact_name(entry), stamp(&entry.path))).collect()))
     }
 
     fn reorder(&mut self, files: &[&str]) {
-        // Names that are not Unicode can come to look alike.
-        let mut named = HashMap::<_, VecDeque<_>>::new();
-        self.entries.drain(..).for_each(|entry| named.entry(entry.name.clone()).or_default().push_back(entry));
+        let mut named: HashMap<_, _> = self.entries.drain(..).map(|entry| (exact_name(&entry), entry)).collect();
         let gone = |name: &str| Entry { path: name.into(), name: name.into(), fault: Some("it has gone".into()) };
-        let find = |name: &&str| named.get_mut(*name).and_then(VecDeque::pop_front).unwrap_or_else(|| gone(name));
+        let find = |name: &&str| named.remove(*name).unwrap_or_else(|| gone(name));
         self.entries = files.iter().map(find).collect();
     }
 

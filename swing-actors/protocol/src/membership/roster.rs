@@ -239,6 +239,9 @@ impl Roster {
         if self.plan.phase == Phase::Waiting && master_is_ready && self.obstacle().is_none() {
             self.plan.phase = Phase::Running;
         }
+        if let Some(resume) = self.resume.as_ref().filter(|_| self.plan.phase != Phase::Waiting) {
+            self.refusal = self.refusal.take().or(resume.check_names(&self.plan.streams, &self.topology).err());
+        }
     }
 
     fn admit_stream(&mut self, mut stream: StreamInfo, owner: &String) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::plan::{Plan, Presence};
+use super::plan::{Phase, Plan, Presence};
 use crate::{
     ids::{DeviceId, Incarnation},
     topology::Topology,
@@ -45,6 +45,14 @@ pub struct View {
 impl View {
     pub fn is_master(&self) -> bool {
         self.me == self.master
+    }
+
+    /// Whether the run cannot go on without this very master, which has yet to start it or holds something.
+    pub(crate) fn needs_master(&self) -> bool {
+        let Self { plan, topology, .. } = self;
+        plan.phase != Phase::Running
+            || topology.needs_master()
+            || plan.member(plan.master).is_none_or(|master| plan.is_hub(topology, master))
     }
 
     pub fn link(&self, device: DeviceId) -> Option<Link> {

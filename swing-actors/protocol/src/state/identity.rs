@@ -38,7 +38,7 @@ impl Identity {
             // A file that is done may have been cleared away since.
             let now = stamps.remove(name).flatten();
             if stamp.zip(now).is_some_and(|(then, now)| then != now) {
-                return Err(format!("{name} has changed"));
+                return Err(format!("{name} has changed; to have it done again, give it another name"));
             }
             resumed.push((name.clone(), stamp.or(now)));
         }
@@ -60,7 +60,7 @@ mod tests {
         let earlier = files(&[("b", 1), ("c", 2), ("d", 3)]);
         let resumed = files(&[("a", 0), ("c", 2), ("d", 9)]).resumed(&earlier, 2);
         assert_eq!(resumed, Ok(files(&[("b", 1), ("c", 2), ("a", 0), ("d", 9)])));
-        assert_eq!(files(&[("b", 1), ("c", 9)]).resumed(&earlier, 2), Err("c has changed".into()));
+        assert!(files(&[("b", 1), ("c", 9)]).resumed(&earlier, 2).unwrap_err().starts_with("c has changed"));
         assert!(Arc::new(Identity::Whole(1)).resumed(&earlier, 2).is_err());
     }
 }

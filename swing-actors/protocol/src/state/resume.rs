@@ -107,6 +107,33 @@ impl Resume {
         Ok(())
     }
 
+    /// Why the run cannot go on with these streams: one that is new may be an earlier one under another name.
+    pub(crate) fn check_names(&self, streams: &[StreamInfo], topology: &Topology) -> Result<(), String> {
+        let is_new = |it: &&StreamInfo| {
+            it.is_recorded() && topology.paths(it.source, self.sink) > 0 && !self.marks.contains_key(&it.name)
+        };
+        let earlier = || self.marks.iter().filter(|(_, mark)| mark.next > 0).map(|(name, _)| name);
+        for StreamInfo { name: new, device, .. } in streams.iter().filter(is_new) {
+            if let Some(absent) = earlier().find(|name| streams.iter().all(|it| it.name != **name)) {
+                return Err(format!(
+                    "the output cannot be resumed: it has results of {absent}, which is not among the inputs, and {new} \
+                     may be the same under another name. If so, give it as --input '{absent}=...'. If not, give both, \
+                     with --min-workers for one on a worker, or pass --append in place of --resume"
+                ));
+            }
+            let base = new.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(base, _)| base);
+            let is_twin = |it: &&StreamInfo| Some(&*it.name) == base && it.device == *device && it.write_from > 0;
+            if let Some(twin) = streams.iter().find(is_twin) {
+                return Err(format!(
+                    "the output cannot be resumed: more inputs are called {} than before; give the new one a name of its \
+                     own, as in --input new=FILE",
+                    twin.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The inputs that the output lacks the rest of, and that are not among those which the run `has_read`.
     pub(crate) fn gaps(&self, has_read: impl Fn(&str) -> bool) -> impl Iterator<Item = Gap> {
         let absent = self.marks.iter().filter(move |(name, mark)| mark.ending == Ending::Unfinished && !has_read(name));

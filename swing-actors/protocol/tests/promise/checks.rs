@@ -30,7 +30,9 @@ pub fn check(run: &Run) -> bool {
     assert!(run.world.processes.iter().all(|process| !process.is_serving()), "every worker's part ends too");
     let case = &run.world.app.case;
     let outcome = run.world.processes[run.master].outcome.clone().unwrap();
-    let is_refusal = |error: &String| error.contains("cannot be resumed") && may_refuse(run);
+    // An input that is late may have been given another name.
+    let is_late = |error: &String| error.contains("is not among the inputs") && case.inputs.len() > 1;
+    let is_refusal = |error: &String| error.contains("cannot be resumed") && (may_refuse(run) || is_late(error));
     let outcome = match outcome {
         Err(failure) if is_refusal(&failure.message) => return false,
         outcome => outcome.unwrap_or_else(|failure| panic!("the run did not start: {failure:?}")),
@@ -129,8 +131,15 @@ fn is_exact(run: &Run, sink: NodeId, input: usize) -> bool {
         Work::Join => {
             let is_calm = is_harmless(run) || run.world.app.case.resumed.is_some() && is_patient(&run.world.app.case);
             let is_cut_short = run.world.app.case.resumed.is_some() && !run.terminated.is_empty();
+            // A loss of state is a gap in its own stream, and not in its partner's.
+            let is_lost = |row: &(u64, Row)| matches!(&row.1, Row::Gap(gap) if gap.contains("lost its state"));
+            let has_lost_state = run.world.app.outputs.values().flat_map(|output| &output.rows).any(is_lost);
             graph.zips(id)
-                && (is_restarted || is_cut_short || !is_calm || inputs.iter().any(|it| it.interval.is_some()))
+                && (is_restarted
+                    || has_lost_state
+                    || is_cut_short
+                    || !is_calm
+                    || inputs.iter().any(|it| it.interval.is_some()))
         }
         _ => false,
     };

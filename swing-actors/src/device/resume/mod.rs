@@ -112,6 +112,10 @@ fn find(path: &Path, header: &Header, job: &Job, one_line_a_tuple: bool) -> Resu
             bail!(Usage(format!("it has no record of how far it has come. {again}")));
         }
         let (record, start) = rows::infer(&file, 0, one_line_a_tuple)?;
+        tracing::warn!(
+            "there is no {}, so the run goes by the rows alone, and cannot tell whether its input or graph has changed",
+            record_path(path).display()
+        );
         return Ok(Some(Earlier { updates: vec![record], start, extent: None }));
     };
     // A run may have come far with no result, but an output that had some has been emptied to start again.
@@ -129,7 +133,12 @@ fn find(path: &Path, header: &Header, job: &Job, one_line_a_tuple: bool) -> Resu
         Some(change) => bail!(Usage(format!("{change}. {again}"))),
         None => {}
     }
-    let edited = || anyhow!(Usage(format!("it has been edited since its run wrote it. {again}")));
+    let edited = || {
+        anyhow!(Usage(format!(
+            "it has been edited since its record, {}, was kept. {again}",
+            record_path(path).display()
+        )))
+    };
     let held = held_entries(&file, &entries)?.filter(|_| earlier.start <= length).ok_or_else(edited)?;
     if held > 0 {
         entries.truncate(held);

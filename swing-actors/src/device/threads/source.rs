@@ -3,7 +3,10 @@
 use std::{
     ffi::{OsStr, OsString},
     path::Path,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant, SystemTime},
 };
 
@@ -27,6 +30,9 @@ use crate::graph::{Interrupter, SourceInfo, blueprint::OpenSource, erased::AnySo
 
 /// Tuples that are read within this time share the first one's stamp, and so a batch.
 const STAMP_GRAIN: Duration = Duration::from_micros(250);
+
+/// A worker serves one run after another, but has only the one stdin.
+static STDIN_IS_BEGUN: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct SourceThread {
     name: String,
@@ -165,14 +171,17 @@ impl Intake {
         self.changed.wait_while(&mut tray, |tray| tray.start.is_none() && !tray.closed);
         let start = tray.start.take().filter(|_| !tray.closed);
         drop(tray);
-        let read = start.map_or(Ok(()), |start| self.read(&mut *source, &opened, &start));
+        let read = start.map_or(Ok(()), |start| {
+            let reads_stdin = input == "-" && !live && self.rate.is_none();
+            self.read(&mut *source, &opened, &start, reads_stdin && STDIN_IS_BEGUN.swap(true, Ordering::Relaxed))
+        });
         // It has nothing left to interrupt, and its child's id may come to mean another.
         let spent = self.tray.lock().interrupter.take();
         drop(spent);
         read
     }
 
-    fn read(&self, source: &mut dyn AnySource, opened: &Opened, start: &Start) -> Result<()> {
+    fn read(&self, source: &mut dyn AnySource, opened: &Opened, start: &Start, mut lacks_start: bool) -> Result<()> {
         if self.rate.is_some() {
             source.paced()?;
         }
@@ -183,7 +192,7 @@ impl Intake {
         let (mut rereading, mut pacer) = (Rereading::new(start), self.rate.map(Pacer::new));
         let (mut held, mut encoded) = (Vec::new(), Vec::new());
         source.skip(rereading.skipped())?;
-        while !rereading.is_over() && source.read()? {
+        while !rereading.is_over() && (lacks_start || source.read()?) {
             // Live input cannot be slowed down, only thinned out.
             if opened.live && pacer.as_mut().is_some_and(|pacer| !pacer.admits(Instant::now())) {
                 if self.tray.lock().closed {
@@ -194,7 +203,10 @@ impl Intake {
             let own = source.time();
             let is_timely = opened.live || own.is_none() && self.rate.is_some() && !opened.can_reread;
             let time = if is_timely { Time::Now } else { Time::Own(own) };
-            let read = source.take(&mut encoded).map_err(|error| format!("{error:#}"));
+            let read = match std::mem::take(&mut lacks_start) {
+                true => Err("what came before this was read by an earlier run, and cannot be read again".into()),
+                false => source.take(&mut encoded).map_err(|error| format!("{error:#}")),
+            };
             let verdict = rereading.take(read.as_ref().ok().map(|()| &encoded[..])).map_err(refuse)?;
             let mut pacer = pacer.as_mut().filter(|_| !opened.live);
             let is_open = if verdict == Verdict::Give {

@@ -47,7 +47,6 @@ impl Master {
             self.accounts.depart(status.incarnation);
         }
         self.roster.update(device, contact, status);
-        self.failure = self.failure.take().or(self.roster.refusal.take().map(Failure::new));
         self.declined.remove(&device);
         let Some(status) = self.roster.plan().member(device).map(|member| member.status.clone()) else { return };
         if let Some(Failure { message, kind }) = &status.failure {

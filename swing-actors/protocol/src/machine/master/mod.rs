@@ -295,6 +295,7 @@ impl Master {
             return;
         }
         self.roster.settle();
+        self.failure = self.failure.take().or(self.roster.refusal.take().map(Failure::new));
         self.roster.place_gaps(|stream| self.accounts.reached(stream));
         // An inherited member has yet to find this master, and others may be waiting for its results.
         let is_spare = |it: &&Member| {

@@ -20,20 +20,12 @@ const HAND_ON_WITHIN: Duration = Duration::from_secs(2);
 const QUIET_TICKS: u32 = 3;
 
 impl Supervisor {
-    /// Whether the run cannot go on without this very master, which has yet to start it or holds something.
-    pub(super) fn needs_master(&self) -> bool {
-        let View { plan, topology, .. } = &*self.traffic.view;
-        plan.phase != Phase::Running
-            || topology.needs_master()
-            || plan.member(plan.master).is_none_or(|master| plan.is_hub(topology, master))
-    }
-
     /// Whether tuples flow as they should, master or no master.
     pub(super) fn outlives_master(&self) -> bool {
         let is_stalled = |report: &ActorReport| {
             report.holdup.is_some() && matches!(report.detail, Detail::Source { live, ended, .. } if ended || !live)
         };
-        !self.needs_master() && self.quiet_ticks < QUIET_TICKS && !self.reports.values().any(is_stalled)
+        !self.traffic.view.needs_master() && self.quiet_ticks < QUIET_TICKS && !self.reports.values().any(is_stalled)
     }
 
     /// First its own input is delivered, which may need its own units; then these finish the tuples in hand, which may

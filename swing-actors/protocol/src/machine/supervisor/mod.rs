@@ -240,7 +240,7 @@ impl Supervisor {
         let link = match self.traffic.view.link(self.traffic.view.master) {
             _ if self.outlives_master() => Some(Link::Up),
             // Another may take the run over.
-            Some(Link::Closed) if !self.needs_master() => None,
+            Some(Link::Closed) if !self.traffic.view.needs_master() => None,
             link => link,
         };
         if let Some(why) = self.absence.tick(link, self.part.spec.patience) {
@@ -374,7 +374,7 @@ impl Machine for Supervisor {
                 // The new run needs this device's inputs and outputs.
                 let is_in_the_way = self.part.share.watch || !self.part.share.inputs.is_empty();
                 let link = self.traffic.view.link(master);
-                let has_gone = link == Some(Link::Closed) && self.needs_master();
+                let has_gone = link == Some(Link::Closed) && self.traffic.view.needs_master();
                 if has_gone || is_in_the_way && matches!(link, None | Some(Link::Closed)) && !self.outlives_master() {
                     self.stop(now, Some("the master has gone, and another has started".into()), out);
                 }

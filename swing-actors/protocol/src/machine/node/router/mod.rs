@@ -122,8 +122,10 @@ impl Router {
         let (any_direct, any_relayed) = (any_at(Reach::Direct), any_at(Reach::Relayed));
         self.relay_at = (!any_direct && any_relayed).then(|| self.relay_at.unwrap_or(now + RELAY_AFTER));
         self.is_relaying = self.relay_at.is_some_and(|at| at <= now);
+        // Members that have lost their master give up one by one, which must not make the rest repeat side effects.
+        let is_in_vain = !self.is_pure && view.link(view.master) == Some(Link::Closed) && view.needs_master();
         for (member, reach) in hosts {
-            let is_open = reach == Reach::Direct || reach == Reach::Relayed && self.is_relaying;
+            let is_open = !is_in_vain && (reach == Reach::Direct || reach == Reach::Relayed && self.is_relaying);
             self.router.set_downstream(now, member.id, downstream(member, member.id == view.me, is_open));
             // With nowhere else to go, side effects are not repeated for what may be a hiccup.
             match reach {
