@@ -31,8 +31,8 @@ impl Body {
         len(self.pieces())
     }
 
-    /// It is no copy for a body that was received.
-    pub(crate) fn into_bytes(self) -> Bytes {
+    /// All of it, which takes no copy for a body that was received.
+    pub fn into_bytes(self) -> Bytes {
         if self.rest.is_empty() { self.first } else { [vec![self.first], self.rest].concat().concat().into() }
     }
 }

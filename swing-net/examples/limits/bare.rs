@@ -81,7 +81,7 @@ impl rr::Codec for Codec {
     type Response = Bytes;
 
     async fn read_request<T: AsyncRead + Unpin + Send>(&mut self, _: &Name, io: &mut T) -> io::Result<Bytes> {
-        Frame::read(io).await?.and_then(Response::from).map(|(_, body)| body).map_err(io::Error::other)
+        Frame::read(io).await?.and_then(Response::from).map(|(_, body)| body.into_bytes()).map_err(io::Error::other)
     }
 
     async fn read_response<T: AsyncRead + Unpin + Send>(&mut self, name: &Name, io: &mut T) -> io::Result<Bytes> {
@@ -94,7 +94,7 @@ impl rr::Codec for Codec {
         io: &mut T,
         bytes: Bytes,
     ) -> io::Result<()> {
-        Frame::from(Ok((Bytes::new(), bytes))).write(io).await
+        Frame::from(Ok((Bytes::new(), bytes.into()))).write(io).await
     }
 
     async fn write_response<T: AsyncWrite + Unpin + Send>(
