@@ -123,8 +123,9 @@ with zipfile.ZipFile("wheels/tiny-1-py3-none-any.whl", "w") as wheel:
 #[test]
 #[ignore = "needs Python with venv"]
 fn requirements_are_installed_once_and_a_worker_that_cannot_says_why() {
-    let body = "# /// script\n# dependencies = ['tiny']\n# ///\nimport tiny\ngraph.source('a').map(lambda _: tiny.VALUE).print()";
+    let body = "# /// script\n# dependencies = ['tiny', 'swing']\n# ///\nimport tiny\ngraph.source('a').map(lambda _: tiny.VALUE).print()";
     let (folder, index, home) = (app(body), Folder::with([]), Folder::with([]));
+    fs::write(folder.join("requirements.txt"), "swing-swarm==0.1.0\r\ntiny==1\r\n").unwrap();
     program("python3").args(["-c", MAKE_WHEEL]).dir(&index).run().success();
     let with_index = |launch: Launch| launch.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", index.join("wheels"));
     let mut master = with_index(run(&folder)).args(["--input", "-", "--slots", "0"]).home(&home).input("a\n").start();
