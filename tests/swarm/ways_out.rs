@@ -34,6 +34,18 @@ fn every_output_gets_every_result() {
 }
 
 #[test]
+fn a_csv_file_may_widen_itself_but_not_be_replaced() {
+    let folder = graph_through("command = 'cat'");
+    let mut master = copy(&folder, &["a.csv"]).start();
+    master.feed("{\"a\":1}\n{\"b\":2}\n");
+    wait_until("both rows are written", || folder.read("a.csv").lines().count() == 3);
+    std::fs::write(folder.join("saved"), folder.read("a.csv")).unwrap();
+    std::fs::rename(folder.join("saved"), folder.join("a.csv")).unwrap();
+    master.feed("{\"a\":3}\n");
+    master.finish().exits(1).says("replaced while the run wrote it");
+}
+
+#[test]
 fn results_wait_in_order_for_a_server_that_is_down_while_the_file_goes_on() {
     let (folder, is_up) = (graph_through("command = 'cat'"), Arc::new(AtomicBool::new(false)));
     let seen = is_up.clone();

@@ -20,18 +20,28 @@ const MAX_DEPTH: usize = 4;
 pub(crate) struct CsvFile {
     path: PathBuf,
     columns: Vec<String>,
-    writer: Option<csv::Writer<Box<dyn Write + Send>>>,
+    writer: Option<csv::Writer<File>>,
     /// Keeps other runs from the file that has replaced the first.
     _claim: Option<File>,
 }
 
 impl CsvFile {
-    fn writer(&mut self) -> Result<&mut csv::Writer<Box<dyn Write + Send>>> {
+    fn writer(&mut self) -> Result<&mut csv::Writer<File>> {
         self.writer.as_mut().context("the CSV file is not open")
     }
 
     fn write_to(&mut self, file: File) {
-        self.writer = Some(csv::WriterBuilder::new().flexible(true).from_writer(Box::new(file)));
+        self.writer = Some(csv::WriterBuilder::new().flexible(true).from_writer(file));
+    }
+
+    /// Fails if the rows are going to a file that has lost its name, as an editor's save makes them.
+    fn check_in_place(&self) -> Result<()> {
+        #[cfg(unix)]
+        if let Some(writer) = self.writer.as_ref().filter(|_| self.path.is_file()) {
+            let names = std::os::unix::fs::MetadataExt::nlink(&writer.get_ref().metadata()?);
+            ensure!(names > 0, "it was replaced while the run wrote it");
+        }
+        Ok(())
     }
 
     /// Takes up the columns of an earlier run, and ends the line that it may have left unfinished.
@@ -54,6 +64,7 @@ impl CsvFile {
             self.path.is_file(),
             "a result has a field that the header lacks, and only a plain file can be widened"
         );
+        self.check_in_place()?;
         self.writer()?.flush()?;
         let path = fs::canonicalize(&self.path)?;
         let wider = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
@@ -132,7 +143,8 @@ impl Outlet for CsvFile {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.flush()
+        self.flush()?;
+        self.explain(self.check_in_place())
     }
 }
 

@@ -126,7 +126,8 @@ impl Writer {
             self.write(Vec::new(), None)?;
         }
         // A sink may itself put another file in its place: as it finishes, or without ever writing to this one.
-        let has_lost_results = self.unlinked()? == Some(true);
+        // An outlet may do so at any time, and looks after its own file.
+        let has_lost_results = self.destination.output.outlet.is_none() && self.unlinked()? == Some(true);
         match (self.sink.take(), &self.destination.output.path) {
             (Some(mut sink), _) => sink.finish()?,
             (None, Some(path)) => tracing::warn!("there was no result, so {} is as it was", path.display()),
