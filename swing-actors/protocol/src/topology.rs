@@ -98,6 +98,8 @@ pub struct Node {
     /// How many waiting tuples it wants at once, however costly they are.
     pub batch: u16,
     pub held: Option<Held>,
+    /// The sizes and times on which held state depends, such as a window's length.
+    pub measures: Vec<i64>,
     /// The names of the devices that may host it; any, if empty.
     pub devices: Vec<String>,
 }
@@ -112,6 +114,7 @@ impl Node {
             pure: false,
             batch: 0,
             held: None,
+            measures: Vec::new(),
             devices: Vec::new(),
         }
     }

@@ -295,9 +295,11 @@ impl<'g, T: Tuple> Stream<'g, T> {
         &self,
         name: &str,
         held: Held,
+        measures: Vec<i64>,
         build: impl Fn(&Setup, Changes) -> Result<Box<dyn AnyUnit>> + Send + Sync + 'static,
     ) -> Stream<'g, U> {
-        let node = Node { held: Some(held), ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
+        let node =
+            Node { held: Some(held), measures, ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
         Stream::new(self.graph, self.graph.add(node, Code::Unit(Arc::new(build))))
     }
 

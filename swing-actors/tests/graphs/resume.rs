@@ -138,6 +138,9 @@ fn what_cannot_be_resumed_rightly_is_refused_and_left_as_it_was() {
     assert!(refusal(&windows, 11).contains("it has grown"));
     assert!(refusal(&windows, 9).contains("it is shorter"));
     assert_eq!(windows.output(10, "out.jsonl"), whole);
+    let longer = Job { swarm: Job::new(|numbers, _| numbers.count_windows("w", 8).print("out")).swarm, ..windows };
+    assert!(refusal(&longer, 10).contains("the graph has changed"));
+    let windows = Job { swarm: windows.swarm, ..longer };
     fs::write(windows.path("out.jsonl"), whole.replace("[7,", "[70,")).unwrap();
     assert!(refusal(&windows, 10).contains("it has been edited"));
 

@@ -58,7 +58,10 @@ pub(super) fn plan(
         Err(needs) if job.resuming == Resuming::Yes => bail!(Usage(format!("--resume needs {needs}"))),
         Err(_) => return Ok(None),
     };
-    let shape = topology.nodes.iter().map(|node| (&node.name, node.kind(), &node.inputs, node.left_inputs, node.held));
+    let shape = topology
+        .nodes
+        .iter()
+        .map(|node| (&node.name, node.kind(), &node.inputs, node.left_inputs, node.held, &node.measures));
     let (graph, params) = (xxh3_64(&rmp_serde::to_vec(&Vec::from_iter(shape))?), xxh3_64(&job.app.params));
     let header = Header { app: job.app.app.clone(), graph, params, start: 0 };
     let holds_results = path.metadata().is_ok_and(|file| file.len() > 0);

@@ -1,6 +1,6 @@
 //! Wiring folds and windows into a graph.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use swing_protocol::{state::Changes, topology::Held};
@@ -33,12 +33,14 @@ pub struct Keyed<'g, T, K> {
 }
 
 impl<'g, T: Tuple> Stream<'g, T> {
-    /// Gives each key a state, or windows, of its own.
-    pub fn key_by<K: Tuple>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<'g, T, K> {
+    /// Gives each key a state, or windows, of its own. Keys are compared as they are encoded, so they must be `Hash`,
+    /// which keeps out those whose order is left to chance, such as a `HashSet`.
+    pub fn key_by<K: Tuple + Hash>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<'g, T, K> {
         self.try_key_by(move |item, _| Ok(key(item)))
     }
 
-    /// The same, where the key may depend on the item's origin, and an error fails its tuple.
+    /// The same, where the key may depend on the item's origin, and an error fails its tuple. Equal keys must be
+    /// encoded alike.
     pub fn try_key_by<K: Tuple>(
         &self,
         key: impl Fn(&T, Origin) -> Result<K> + Send + Sync + 'static,
@@ -124,7 +126,7 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
         build: impl Fn(&Setup) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<'g, F::Out> {
         let Self { stream, labels, expiry, .. } = self;
-        stream.held(name, Held::Shared, move |setup, log| {
+        stream.held(name, Held::Shared, Vec::from_iter(expiry), move |setup, log| {
             Ok(Box::new(Folding::new(build(setup)?, labels.clone(), expiry, restore(log)?)))
         })
     }
@@ -148,7 +150,11 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
         } else if expiry.is_some() {
             stream.graph().refuse(format!("`{name}` makes windows, and only a fold's keys can expire"));
         }
-        stream.held(name, Held::BySource, move |_, log| {
+        let measures = match extent {
+            Extent::Count(count) => vec![count as i64],
+            Extent::Time { length, lateness } => vec![length, lateness],
+        };
+        stream.held(name, Held::BySource, measures, move |_, log| {
             Ok(Box::new(Windowing::new(labels.clone(), extent, restore(log)?)?))
         })
     }
