@@ -5,6 +5,7 @@
 // The fields of messages are mostly their own description.
 #![allow(missing_docs)]
 
+pub mod aggregation;
 mod delivery;
 pub mod event;
 pub mod ids;

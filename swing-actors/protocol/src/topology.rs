@@ -275,6 +275,11 @@ impl Topology {
         })
     }
 
+    /// Whether a service gives tuples to the graph.
+    pub(crate) fn has_service(&self) -> bool {
+        self.nodes.iter().any(|node| node.role == Role::Source(Opened::ByService))
+    }
+
     /// Whether the tuples of `source` end up in a sink that users watch.
     pub fn is_watched(&self, source: NodeId) -> bool {
         self.iter().any(|(id, node)| node.role == Role::Sink(Placement::Watchers) && self.paths(source, id) > 0)

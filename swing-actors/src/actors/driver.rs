@@ -19,20 +19,20 @@ pub(crate) struct Wake;
 #[rtype(result = "Option<RunObservation>")]
 pub(super) struct Describe;
 
-pub(super) struct Driver<M: Machine + ?Sized> {
-    pub(super) machine: Box<M>,
+pub(crate) struct Driver<M: Machine + ?Sized> {
+    pub(crate) machine: Box<M>,
     /// The outputs that have yet to be acted on.
-    pub(super) out: Vec<M::Output>,
+    pub(crate) out: Vec<M::Output>,
     alarm: Alarm,
 }
 
 impl<M: Machine + ?Sized> Driver<M> {
-    pub(super) fn new(machine: Box<M>) -> Self {
+    pub(crate) fn new(machine: Box<M>) -> Self {
         Self { machine, out: Vec::new(), alarm: Alarm::default() }
     }
 
     /// Gives the machine an input or, with `None`, wakes it.
-    pub(super) fn feed<A: Actor<Context = Context<A>> + Handler<Wake>>(
+    pub(crate) fn feed<A: Actor<Context = Context<A>> + Handler<Wake>>(
         &mut self,
         input: Option<M::Input>,
         ctx: &mut Context<A>,
@@ -48,12 +48,12 @@ impl<M: Machine + ?Sized> Driver<M> {
 
 /// One timer for an actor whose machine says when it next needs waking.
 #[derive(Default)]
-pub(crate) struct Alarm(Option<(Instant, SpawnHandle)>);
+struct Alarm(Option<(Instant, SpawnHandle)>);
 
 impl Alarm {
     /// Makes sure of a [`Wake`] no later than `at`, if there is one. An earlier timer is left to run, since waking
     /// early is harmless and deadlines move with every tuple.
-    pub(crate) fn set<A>(&mut self, ctx: &mut Context<A>, now: Instant, at: Option<Instant>)
+    fn set<A>(&mut self, ctx: &mut Context<A>, now: Instant, at: Option<Instant>)
     where
         A: Actor<Context = Context<A>> + Handler<Wake>,
     {

@@ -14,6 +14,6 @@ mod supervisor;
 pub(crate) mod worker;
 
 pub(crate) use self::{
-    driver::{Alarm, Wake},
+    driver::{Driver, Post, Wake},
     network::Net,
 };

@@ -8,8 +8,7 @@ use swing_net::PeerId;
 use swing_protocol::{
     ids::DeviceId,
     machine::supervisor::Input,
-    membership::{Link, Member, Phase, StreamInfo, View},
-    topology::NodeKind,
+    membership::{Phase, View},
     wire::ToMaster,
 };
 
@@ -17,7 +16,7 @@ use super::{
     driver::{Line, Post},
     network::Net,
 };
-use crate::graph::{Feed, Links, Neighbour, Service, blueprint::StartService};
+use crate::graph::{Links, Neighbour, Service, blueprint::StartService};
 
 /// The messages that may wait for the services.
 const MAX_WAITING: usize = 1 << 16;
@@ -94,7 +93,7 @@ impl Host {
                 ServiceLink { index, view: latest.clone(), net: self.net.clone(), supervisor: self.supervisor.clone() };
             self.services.push(start(Rc::new(link)));
         }
-        let neighbours: Vec<_> = view.plan.members.iter().map(|member| neighbour(&view, member)).collect();
+        let neighbours = Neighbour::all(&view);
         if view.plan.phase != Phase::Waiting && neighbours != self.told {
             self.told = neighbours;
             self.services.iter_mut().for_each(|service| service.members(&self.told));
@@ -102,23 +101,6 @@ impl Host {
         if view.plan.phase == Phase::Draining && !std::mem::replace(&mut self.draining, true) {
             self.services.iter_mut().for_each(|service| service.drain());
         }
-    }
-}
-
-fn neighbour(view: &View, member: &Member) -> Neighbour {
-    let View { plan, topology, .. } = view;
-    let feed = |stream: &StreamInfo| {
-        let sinks = topology.of_kind(NodeKind::Sink).filter(|(id, _)| topology.paths(stream.source, *id) > 0);
-        let sinks = sinks.map(|(_, sink)| sink.name.clone()).collect();
-        Feed { name: stream.name.clone(), live: stream.live, flowing: stream.is_flowing(), sinks }
-    };
-    Neighbour {
-        id: member.id,
-        name: member.status.name.clone(),
-        master: member.id == plan.master,
-        reachable: view.link(member.id) == Some(Link::Up),
-        ready: !member.status.is_opening_inputs(topology),
-        feeds: plan.streams.iter().filter(|stream| stream.device == member.id).map(feed).collect(),
     }
 }
 
@@ -173,6 +155,10 @@ impl Links for ServiceLink {
 
     fn round_trip(&self, to: DeviceId) -> Option<Duration> {
         self.net.as_ref()?.round_trip(PeerId::from_bytes(&self.view.borrow().plan.member(to)?.contact.peer).ok()?)
+    }
+
+    fn hold(&self, holds: bool) {
+        self.supervisor.do_send(Post(Input::ServiceHolds(self.index, holds)));
     }
 
     fn end_run(&self) {

@@ -1,13 +1,18 @@
 //! Where the tree meets the graph: a sink on every device, and a source on the master. Each has a
 //! thread of its own, and shares a little state with the aggregator actor.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
+use swing_protocol::aggregation::Tray;
 
-use super::{Summary, Window, tray::Tray};
+use super::{Summary, Window};
 use crate::{Next, Origin, Sink, Source, graph::Interrupter};
 
 pub(super) struct Shared<S> {
@@ -17,24 +22,18 @@ pub(super) struct Shared<S> {
 
 pub(super) struct State<S> {
     pub tray: Tray<S>,
-    pub results: VecDeque<Window<Vec<Bytes>>>,
-    /// Each becomes a failed tuple among the results.
-    pub losses: Vec<String>,
+    /// Each loss among them becomes a failed tuple.
+    pub results: VecDeque<Result<Window<Vec<Bytes>>, String>>,
     /// There will be no more results, and perhaps why not.
     pub ended: Option<Result<()>>,
-    /// The graph has taken the last result.
-    pub exhausted: bool,
+    /// Tells the aggregator that the graph has taken a result.
+    pub taken: Box<dyn Fn() + Send>,
 }
 
 impl<S: Summary> Shared<S> {
-    pub(super) fn new(replays: bool) -> Self {
-        let state = State {
-            tray: Tray::new(replays),
-            results: VecDeque::new(),
-            losses: Vec::new(),
-            ended: None,
-            exhausted: false,
-        };
+    pub(super) fn new(window: Duration, replays: bool) -> Self {
+        let tray = Tray::new(window, replays, S::merge);
+        let state = State { tray, results: VecDeque::new(), ended: None, taken: Box::new(|| {}) };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -49,7 +48,7 @@ impl<S: Summary> Shared<S> {
     }
 }
 
-pub(super) fn encode(summary: &impl Summary) -> Result<Bytes> {
+pub(super) fn encode<S: Summary>(summary: &S) -> Result<Bytes> {
     Ok(rmp_serde::to_vec_named(summary)?.into())
 }
 
@@ -64,7 +63,6 @@ pub(super) fn merge<S: Summary>(summaries: &[Bytes]) -> Result<S> {
 /// Folds this device's items into its tray.
 pub(super) struct Fold<S: Summary> {
     pub shared: Arc<Shared<S>>,
-    pub window: Duration,
     pub time: Option<super::TimeOf<S::Item>>,
 }
 
@@ -73,12 +71,12 @@ impl<S: Summary> Sink for Fold<S> {
 
     fn write(&mut self, origin: Origin, item: &S::Item) -> Result<()> {
         let time = self.time.and_then(|time| time(item));
-        let recorded_in = time.map(|time| (time.as_nanos() / self.window.as_nanos()).try_into().unwrap_or(u64::MAX));
         let mut state = self.shared.state.lock();
-        let must_wait = |state: &mut State<S>| state.tray.is_far_ahead() || !state.tray.knows(origin.source);
-        self.shared.changed.wait_while(&mut state, |state| state.ended.is_none() && must_wait(state));
+        self.shared
+            .changed
+            .wait_while(&mut state, |state| state.ended.is_none() && state.tray.must_wait(origin.source));
         match &state.ended {
-            None => state.tray.add(origin.source, recorded_in, item),
+            None => state.tray.add(Instant::now(), origin.source, time, |summary| summary.add(item)),
             Some(Err(error)) => bail!("aggregation has stopped: {error:#}"),
             Some(Ok(())) => {}
         }
@@ -104,16 +102,13 @@ impl<S: Summary> Source for Results<S> {
 
     fn next(&mut self) -> Result<Next<Window<S>>> {
         let mut state = self.0.state.lock();
-        self.0.changed.wait_while(&mut state, |state| {
-            state.results.is_empty() && state.losses.is_empty() && state.ended.is_none()
-        });
-        if let Some(loss) = state.losses.pop() {
-            return Ok(Next::Failed(loss));
-        }
-        let Some(Window { number, summary, devices, missing, late, at, gathering }) = state.results.pop_front() else {
-            state.exhausted = true;
-            return state.ended.replace(Ok(())).unwrap_or(Ok(())).map(|()| Next::End);
+        self.0.changed.wait_while(&mut state, |state| state.results.is_empty() && state.ended.is_none());
+        let Window { number, summary, devices, missing, late, at, gathering } = match state.results.pop_front() {
+            Some(Ok(window)) => window,
+            Some(Err(loss)) => return Ok(Next::Failed(loss)),
+            None => return state.ended.replace(Ok(())).unwrap_or(Ok(())).map(|()| Next::End),
         };
+        (state.taken)();
         drop(state);
         Ok(match merge(&summary) {
             Ok(summary) => Next::Tuple(Window { number, summary, devices, missing, late, at, gathering }),

@@ -4,6 +4,7 @@ use std::{rc::Rc, time::Duration};
 
 use bytes::Bytes;
 use swing_protocol::ids::DeviceId;
+pub use swing_protocol::membership::{Feed, Neighbour};
 
 /// Runs on every member of a run. A run's services share one thread, which has an actix arbiter.
 pub trait Service: 'static {
@@ -15,36 +16,6 @@ pub trait Service: 'static {
 
     /// The run has been asked to end.
     fn drain(&mut self) {}
-}
-
-/// A member of a run, as seen from this device.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Neighbour {
-    /// Its id.
-    pub id: DeviceId,
-    /// Its name.
-    pub name: String,
-    /// Whether it is the run's master.
-    pub master: bool,
-    /// Whether this device has a connection to it that is not suspected. True for this device.
-    pub reachable: bool,
-    /// Whether it has opened its inputs.
-    pub ready: bool,
-    /// Those inputs.
-    pub feeds: Vec<Feed>,
-}
-
-/// One open input of a member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Feed {
-    /// The name that its tuples carry as their [`Origin`](super::Origin).
-    pub name: String,
-    /// Whether it waits for no one.
-    pub live: bool,
-    /// Whether some sink has yet to see its end.
-    pub flowing: bool,
-    /// The names of the sinks that it leads to.
-    pub sinks: Vec<String>,
 }
 
 /// A service's way to the other devices.
@@ -64,6 +35,10 @@ pub trait Links {
 
     /// The measured round trip to a connected member.
     fn round_trip(&self, to: DeviceId) -> Option<Duration>;
+
+    /// Says whether the service has something that would be lost if this device left now. A device that is told to
+    /// leave waits a few seconds for its services, and its status is 1 if one still holds something.
+    fn hold(&self, holds: bool);
 
     /// Closes every source, so that the run ends once what they have given is delivered.
     fn end_run(&self);

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod lan;
 mod recording;
+mod windows;
 
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! Who is in a run, what each hosts, and who can be reached.
 
 mod absence;
+mod neighbour;
 mod obstacle;
 mod plan;
 mod roster;
@@ -8,6 +9,7 @@ mod status;
 mod view;
 
 pub(crate) use absence::{Absence, TICK};
+pub use neighbour::{Feed, Neighbour};
 pub(crate) use plan::MAX_SEQ;
 pub use plan::{Contact, Member, Phase, Plan, Presence, Seat};
 pub(crate) use roster::Roster;

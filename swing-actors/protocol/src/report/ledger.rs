@@ -167,7 +167,7 @@ impl Entry {
     }
 
     fn processed(&self) -> u64 {
-        self.units().map(|unit| unit.tuples_out).fold(self.processed_before, u64::saturating_add)
+        self.actors().map(ActorReport::processed).fold(self.processed_before, u64::saturating_add)
     }
 
     fn busy_seconds(&self) -> f64 {

@@ -230,6 +230,12 @@ pub struct ActorReport {
 }
 
 impl ActorReport {
+    /// The tuples that it has worked on: as a unit, or as a sink that folds its own device's input.
+    pub fn processed(&self) -> u64 {
+        let folded = self.sink_counts().filter(|sink| sink.local).map_or(0, |sink| sink.delivered);
+        if self.kind == ActorKind::Unit { self.tuples_out } else { folded }
+    }
+
     /// A report with all counters at zero.
     pub fn new(kind: ActorKind, node: Option<NodeId>) -> Self {
         let (mailbox, tuples_in, tuples_out, busy, restarts, holding, holdup) = Default::default();

@@ -85,7 +85,7 @@ pub struct Report {
 pub struct DeviceReport {
     /// Its name.
     pub name: String,
-    /// The tuples that its units finished; a tuple counts once for each unit.
+    /// The tuples that its units finished, or that it summarised; a tuple counts once for each unit.
     pub processed: u64,
     /// The time that its slots worked.
     pub busy_seconds: f64,

@@ -1,12 +1,16 @@
 //! What stands in for users' code.
 
-use std::{ffi::OsStr, time::Duration};
+use std::{ffi::OsStr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use crate::{
-    ids::NodeId,
-    machine::node::threads::{Entry, Step, UnitError},
+    ids::{DeviceId, NodeId},
+    machine::{
+        node::threads::{Entry, Step, UnitError},
+        supervisor,
+    },
+    membership::View,
     tuple::Payload,
 };
 
@@ -28,6 +32,14 @@ pub enum Reading {
     End,
 }
 
+/// What a process's services are told.
+pub enum ServiceInput {
+    /// With `None`, they end.
+    View(Option<Arc<View>>),
+    Message(DeviceId, Bytes),
+    Wake,
+}
+
 /// Times are those since the simulation began.
 pub trait App {
     /// Opens an input, and says whether it is live.
@@ -35,6 +47,17 @@ pub trait App {
 
     /// Reads from the tuple numbered `seq` on, when the window has `room` for so many tuples and bytes.
     fn read(&mut self, at: Place, now: Duration, seq: u64, room: (usize, usize)) -> Reading;
+
+    /// Runs a process's services, which may tell its supervisor things, and says when to wake them.
+    fn serve(
+        &mut self,
+        _process: usize,
+        _now: Duration,
+        _: ServiceInput,
+        _: &mut Vec<supervisor::Input>,
+    ) -> Option<Duration> {
+        None
+    }
 
     /// Builds an instance, and says how long that takes.
     fn build(&mut self, _at: Place) -> (Duration, Result<(), UnitError>) {

@@ -11,7 +11,7 @@ mod threads;
 mod world;
 
 pub use agenda::Agenda;
-pub use app::{App, Place, Reading};
+pub use app::{App, Place, Reading, ServiceInput};
 pub use network::{Host, Pipe, Usage};
 pub use process::{Process, Setup};
 pub use world::{Job, World};

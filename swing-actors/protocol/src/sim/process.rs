@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
 use super::{
-    app::{App, Place},
+    app::{App, Place, ServiceInput},
     threads::{Context, Threads},
 };
 use crate::{
@@ -46,6 +46,7 @@ pub(super) enum Address {
     Master(RunId),
     Supervisor(RunId),
     Child(RunId, ChildId),
+    Services(RunId),
 }
 
 /// Something that a process has asked to be woken for.
@@ -61,6 +62,7 @@ enum Mail {
     Master(RunId, master::Input),
     Supervisor(RunId, supervisor::Input),
     Child(RunId, ChildId, node::Input),
+    Services(RunId, ServiceInput),
     Wake(Address),
 }
 
@@ -144,6 +146,8 @@ impl Process {
                 (Mail::Master(run, input), _) => self.run_master(now, run, Some(input)),
                 (Mail::Supervisor(run, input), _) => self.run_supervisor(now, run, Some(input), around),
                 (Mail::Child(run, child, input), _) => self.run_child(now, run, child, Some(input), around),
+                (Mail::Services(run, input), _) => self.run_services(run, input, around),
+                (_, Address::Services(run)) => self.run_services(run, ServiceInput::Wake, around),
                 (_, Address::Master(run)) => self.run_master(now, run, None),
                 (_, Address::Supervisor(run)) => self.run_supervisor(now, run, None, around),
                 (_, Address::Child(run, child)) => self.run_child(now, run, child, None, around),
@@ -236,11 +240,22 @@ impl Process {
                     }
                     self.post(worker::Input::FromSupervisor(run, asked));
                 }
-                Output::View(_) | Output::Service { .. } => {}
+                Output::View(_) | Output::Service { .. } if !around.topology.has_service() => {}
+                Output::View(view) => self.mail.push_back(Mail::Services(run, ServiceInput::View(view))),
+                Output::Service { from, message, .. } => {
+                    self.mail.push_back(Mail::Services(run, ServiceInput::Message(from, message)))
+                }
             }
         }
         self.spare.1 = out;
         wake
+    }
+
+    fn run_services(&mut self, run: RunId, input: ServiceInput, around: &mut Surroundings) -> Option<Instant> {
+        let mut out = Vec::new();
+        let wake = around.app.serve(self.index, around.now, input, &mut out);
+        self.mail.extend(out.into_iter().map(|input| Mail::Supervisor(run, input)));
+        wake.map(|at| around.origin + at)
     }
 
     fn run_child(
@@ -305,6 +320,7 @@ impl Mail {
             Self::Master(run, _) => Address::Master(*run),
             Self::Supervisor(run, _) => Address::Supervisor(*run),
             Self::Child(run, child, _) => Address::Child(*run, *child),
+            Self::Services(run, _) => Address::Services(*run),
             Self::Wake(address) => *address,
         }
     }

@@ -211,7 +211,7 @@ fn device(run: &RunObservation, member: Member, work: f64) -> Device {
         master: member.seen.id == run.master,
         slots: member.seen.slots,
         rested: member.seen.rested,
-        processed: units().fold(0, |sum, unit| unit.now.tuples_out.saturating_add(sum)),
+        processed: member.actors().fold(0, |sum, actor| actor.now.processed().saturating_add(sum)),
         rate: rates().fold(0.0, f64::max),
         work_share: ratio(sum(rates()), work),
         busy_share: ratio(sum(units().map(Measured::busy)), member.seen.slots.into()).min(1.0),

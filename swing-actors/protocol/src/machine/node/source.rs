@@ -118,7 +118,9 @@ impl Source {
         if let Some(input) = self.input.take() {
             out.push(order(SourceOrder::Open(input.value)));
         }
-        if view.plan.phase == Phase::Draining {
+        // A service ends its own source, once it has gathered what the other sources gave.
+        let is_gathered = view.topology.node(self.stream.source).role == Role::Source(Opened::ByService);
+        if view.plan.phase == Phase::Draining && !is_gathered {
             self.close(view.plan.interrupted.then_some("the run was interrupted before the rest was read"), out);
         }
         if self.window.is_none()

@@ -128,6 +128,18 @@ impl Supervisor {
         let topology = self.part.topology.clone();
         match topology.node(child.node()).role {
             Role::Source(_) => {
+                // A device whose input only feeds a service still has its other inputs to give, and others' to relay.
+                if topology.has_service() && !topology.is_watched(child.node()) {
+                    let own = self.traffic.sources.iter().find(|(_, id)| **id == child);
+                    let stream = own.and_then(|(stream, _)| self.traffic.view.plan.stream(*stream));
+                    let input = stream.map_or(&topology.node(child.node()).name, |stream| &stream.name);
+                    let text = format!("the input {input} has stopped: {}", failure.message);
+                    let error = format!("{}: {text}", self.part.name);
+                    self.shortcoming.get_or_insert_with(|| text.clone());
+                    self.status.source_error.get_or_insert(error);
+                    self.warn(text, out);
+                    return self.send_status(out);
+                }
                 self.status.source_error.get_or_insert_with(|| failure.message.clone());
                 // Other inputs may keep the run going for days.
                 if self.traffic.view.plan.streams.iter().filter(|it| it.is_flowing()).count() > 1 {

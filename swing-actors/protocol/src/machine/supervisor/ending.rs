@@ -16,6 +16,8 @@ use crate::machine::node::{self, ChildId};
 
 /// It waits this long for the results that it holds to be confirmed; what is left, others replay.
 const HAND_ON_WITHIN: Duration = Duration::from_secs(2);
+/// What a service holds, nobody can replay, so it gets longer if the master is there to take it.
+const SERVICES_HAND_ON_WITHIN: Duration = Duration::from_secs(8);
 /// With no master, a source is heard every tick.
 const QUIET_TICKS: u32 = 3;
 
@@ -53,9 +55,11 @@ impl Supervisor {
             return self.send_status(out);
         }
         let mut holders = self.reports.values().filter(|report| report.holding && report.kind != ActorKind::Source);
+        let has_master = self.traffic.view.hears(self.traffic.view.master);
+        let services_may_wait = !is_late || has_master && now < leaving.idle_since + SERVICES_HAND_ON_WITHIN;
         if holders.clone().any(|report| report.kind == ActorKind::Unit) {
             leaving.idle_since = now;
-        } else if is_late || holders.next().is_none() {
+        } else if (is_late || holders.next().is_none()) && (self.holding.is_empty() || !services_may_wait) {
             self.stop(now, Some(format!("{} was stopped", self.part.name)), out);
         }
     }
@@ -75,6 +79,10 @@ impl Supervisor {
             let (name, seq) = (&stream.name, self.traffic.floor(stream.id));
             self.shortcoming
                 .get_or_insert_with(|| format!("the results of {name} are incomplete from seq {seq}: {reason}"));
+        }
+        if let Some(reason) = reason.as_ref().filter(|_| !self.holding.is_empty()) {
+            self.shortcoming
+                .get_or_insert_with(|| format!("the master may lack the last of this device's input: {reason}"));
         }
         let reason = reason.map(Arc::from);
         out.push(Output::View(None));

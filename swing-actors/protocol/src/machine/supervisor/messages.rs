@@ -93,6 +93,8 @@ pub enum Input {
         to: DeviceId,
         message: Option<Bytes>,
     },
+    /// Whether the service with this index has something to hand on before the device leaves.
+    ServiceHolds(u16, bool),
     /// Another run of the same app is starting on this device.
     Superseded,
     Leave,

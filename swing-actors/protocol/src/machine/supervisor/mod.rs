@@ -50,6 +50,8 @@ pub struct Supervisor {
     busy: BTreeSet<ChildId>,
     /// The members that services have asked to be connected to.
     wanted: BTreeSet<DeviceId>,
+    /// The services that have something to hand on.
+    holding: BTreeSet<u16>,
     reports: BTreeMap<ChildId, ActorReport>,
     /// The children whose report is yet to come.
     sampling: BTreeSet<ChildId>,
@@ -90,6 +92,7 @@ impl Supervisor {
             inputs: 0,
             busy: BTreeSet::new(),
             wanted: BTreeSet::new(),
+            holding: BTreeSet::new(),
             reports: BTreeMap::new(),
             sampling: BTreeSet::new(),
             report_is_due: false,
@@ -356,6 +359,8 @@ impl Machine for Supervisor {
                     self.link(out);
                 }
             }
+            Input::ServiceHolds(index, true) => _ = self.holding.insert(index),
+            Input::ServiceHolds(index, false) => _ = self.holding.remove(&index),
             Input::Superseded => {
                 // The new run needs this device's inputs and outputs.
                 let is_in_the_way = self.part.share.watch || !self.part.share.inputs.is_empty();

@@ -3,14 +3,18 @@
 //! it on. A send lasts until the parent's ACK.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 
-use super::message::{Close, Cover, MAX_OPEN_WINDOWS, Measured, Message, Micros, Role, Unit, micros};
-use crate::DeviceId;
+use super::{
+    MAX_BACKLOG,
+    message::{Close, Cover, Measured, Message, Micros, Role, Unit, micros},
+    tray::Sealed,
+};
+use crate::ids::{DeviceId, Incarnation};
 
 /// A send that takes longer is given up, and the master asks for whatever it lacks.
 const ACK_WITHIN: Duration = Duration::from_secs(3);
@@ -18,6 +22,10 @@ const ACK_WITHIN: Duration = Duration::from_secs(3);
 const TRIAL_EVERY: u64 = 16;
 /// A cost is the median of this many measurements, so that one stall does not change the plan.
 const SAMPLES: usize = 5;
+/// The master asks directly for anything older than this many windows.
+const MAX_TURNS: u64 = 64;
+/// More than a swarm has devices.
+const MAX_UNITS: usize = 1024;
 
 pub(super) enum Action {
     Send(DeviceId, Message),
@@ -30,9 +38,7 @@ pub(super) enum Action {
 /// This device's part in one window.
 struct Turn {
     role: Role,
-    own: Option<Unit>,
     own_is_sent: bool,
-    is_wanted_again: bool,
 }
 
 enum Activity {
@@ -42,11 +48,15 @@ enum Activity {
 }
 
 pub(super) struct Relay {
-    me: DeviceId,
+    part: Incarnation,
     master: DeviceId,
     turns: BTreeMap<u64, Turn>,
-    /// The first window that has not been closed.
-    next: u64,
+    /// The first window that has not been closed, and the first that has not been sealed.
+    closed: u64,
+    sealed: u64,
+    /// Its own units, until the master wants them no more.
+    own: BTreeMap<u64, Unit>,
+    wanted_directly: BTreeSet<u64>,
     inbox: BTreeMap<u64, Vec<Unit>>,
     reachable: Vec<DeviceId>,
     activity: Activity,
@@ -54,16 +64,20 @@ pub(super) struct Relay {
     costs: Measured,
     computes: Recent,
     transmits: Recent,
+    is_in_trial: bool,
     actions: VecDeque<Action>,
 }
 
 impl Relay {
-    pub(super) fn new(me: DeviceId, master: DeviceId) -> Self {
+    pub fn new(part: Incarnation, master: DeviceId) -> Self {
         Self {
-            me,
+            part,
             master,
             turns: BTreeMap::new(),
-            next: 0,
+            closed: 0,
+            sealed: 0,
+            own: BTreeMap::new(),
+            wanted_directly: BTreeSet::new(),
             inbox: BTreeMap::new(),
             reachable: Vec::new(),
             activity: Activity::Idle,
@@ -71,51 +85,59 @@ impl Relay {
             costs: Measured::default(),
             computes: Recent::default(),
             transmits: Recent::default(),
+            is_in_trial: false,
             actions: VecDeque::new(),
         }
     }
 
     /// Units for a parent that is not among `devices` go straight to the master.
-    pub(super) fn set_reachable(&mut self, devices: Vec<DeviceId>) {
+    pub fn set_reachable(&mut self, devices: Vec<DeviceId>) {
         self.reachable = devices;
     }
 
-    pub(super) fn close(&mut self, Close { window, oldest, role, again }: Close) {
-        let oldest = oldest.max(window.saturating_sub(MAX_OPEN_WINDOWS));
-        for window in self.next.max(oldest)..=window {
-            self.turns.insert(window, Turn { role, own: None, own_is_sent: false, is_wanted_again: false });
+    pub fn close(&mut self, Close { window, oldest, role }: Close) {
+        self.closed = self.closed.max(window.saturating_add(1));
+        if let Some(role) = role {
+            self.turns.insert(window, Turn { role, own_is_sent: false });
+            let first = oldest.max(window.saturating_sub(MAX_TURNS));
+            (self.turns, self.inbox) = (self.turns.split_off(&first), self.inbox.split_off(&first));
+        } else {
+            self.wanted_directly.insert(window);
         }
-        self.next = self.next.max(window.saturating_add(1));
-        self.turns = self.turns.split_off(&oldest);
-        self.inbox = self.inbox.split_off(&oldest);
-        if again && let Some(turn) = self.turns.get_mut(&window) {
-            turn.is_wanted_again = true;
-        }
+        self.forget_before(oldest.max(window.saturating_sub(2 * MAX_BACKLOG)));
     }
 
-    /// Whether a closed window waits for [`Relay::seal`].
-    pub(super) fn wants_summary(&self) -> bool {
-        self.turns.last_key_value().is_some_and(|(_, turn)| turn.own.is_none())
+    pub fn forget_before(&mut self, window: u64) {
+        self.sealed = self.sealed.max(window);
+        self.own = self.own.split_off(&window);
+        self.wanted_directly = self.wanted_directly.split_off(&window);
     }
 
-    /// Takes this device's summary of the oldest window that lacks one.
-    pub(super) fn seal(&mut self, summary: Bytes, spent: bool) {
-        let Some((window, turn)) = self.turns.iter_mut().find(|(_, turn)| turn.own.is_none()) else { return };
-        if self.costs.compute.is_none() || (!turn.role.tasked && window.is_multiple_of(TRIAL_EVERY)) {
+    /// The closed window that waits for [`Relay::seal`].
+    pub fn unsealed(&self) -> Option<u64> {
+        (self.sealed < self.closed).then_some(self.sealed)
+    }
+
+    /// Takes this device's summary of a window.
+    pub fn seal(&mut self, window: u64, Sealed { summary, supply }: Sealed<Bytes>) {
+        self.sealed = self.sealed.max(window + 1);
+        let is_due =
+            |turn: &Turn| self.costs.compute.is_none() || !turn.role.tasked && window.is_multiple_of(TRIAL_EVERY);
+        if self.turns.get(&window).is_some_and(is_due) && !std::mem::replace(&mut self.is_in_trial, true) {
             self.actions.push_back(Action::Trial(summary.clone()));
         }
-        turn.own = Some(Unit { covers: vec![Cover { device: self.me, spent, costs: self.costs }], summary });
+        self.own.insert(window, Unit { covers: vec![Cover { part: self.part, supply, costs: self.costs }], summary });
     }
 
     /// Units may come before their window's close does, and then wait for it.
-    pub(super) fn receive(&mut self, window: u64, units: Vec<Unit>) {
-        if self.inbox.len() < MAX_OPEN_WINDOWS as usize || self.inbox.contains_key(&window) {
+    pub fn receive(&mut self, window: u64, units: Vec<Unit>) {
+        if self.inbox.len() < 2 * MAX_TURNS as usize || self.inbox.contains_key(&window) {
             let waiting = self.inbox.entry(window).or_default();
-            waiting.extend(units.into_iter().take(swing_net::MAX_PEERS.saturating_sub(waiting.len())));
+            waiting.extend(units.into_iter().take(MAX_UNITS.saturating_sub(waiting.len())));
         }
     }
 
-    pub(super) fn acked(&mut self, now: Instant, serial: u32) {
+    pub fn acked(&mut self, now: Instant, serial: u32) {
         if let Activity::Sending { since, units, .. } = self.activity
             && serial == self.serial
         {
@@ -124,12 +146,13 @@ impl Relay {
         }
     }
 
-    pub(super) fn measured_compute(&mut self, per_unit: Duration) {
-        self.costs.compute = Some(self.computes.median_with(per_unit));
+    pub fn measured_compute(&mut self, per_unit: Option<Duration>) {
+        self.is_in_trial = false;
+        self.costs.compute = per_unit.map(|time| self.computes.median_with(time)).or(self.costs.compute);
     }
 
     /// If merging failed, the units go on as they are.
-    pub(super) fn merged(&mut self, now: Instant, summary: Option<Bytes>) {
+    pub fn merged(&mut self, now: Instant, summary: Option<Bytes>) {
         let Activity::Merging { window, mut units } = std::mem::replace(&mut self.activity, Activity::Idle) else {
             return;
         };
@@ -139,7 +162,7 @@ impl Relay {
         self.send(now, window, units);
     }
 
-    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
+    pub fn poll(&mut self, now: Instant) -> Option<Action> {
         if self.actions.is_empty() {
             self.answer_master();
             if let Activity::Sending { to, since, .. } = self.activity {
@@ -157,7 +180,7 @@ impl Relay {
         self.actions.pop_front()
     }
 
-    pub(super) fn next_wake(&self) -> Option<Instant> {
+    pub fn next_wake(&self) -> Option<Instant> {
         match self.activity {
             Activity::Sending { since, .. } => Some(since + ACK_WITHIN),
             Activity::Idle | Activity::Merging { .. } => None,
@@ -165,19 +188,18 @@ impl Relay {
     }
 
     fn answer_master(&mut self) {
-        for (&window, turn) in self.turns.iter_mut().filter(|(_, turn)| turn.is_wanted_again) {
-            if let Some(own) = &turn.own {
-                let message = Message::Units { window, units: vec![own.clone()], serial: None };
-                self.actions.push_back(Action::Send(self.master, message));
-                (turn.is_wanted_again, turn.own_is_sent) = (false, true);
-            }
+        for window in self.wanted_directly.extract_if(..self.sealed, |_| true) {
+            let Some(own) = self.own.get(&window) else { continue };
+            let message = Message::Units { window, units: vec![own.clone()], serial: None };
+            self.actions.push_back(Action::Send(self.master, message));
+            self.turns.entry(window).and_modify(|turn| turn.own_is_sent = true);
         }
     }
 
     /// The oldest window goes first, and within it the device's own unit.
     fn take_work(&mut self, now: Instant) {
         for (&window, turn) in &mut self.turns {
-            if let Some(own) = turn.own.as_ref().filter(|_| !turn.own_is_sent).cloned() {
+            if let Some(own) = self.own.get(&window).filter(|_| !turn.own_is_sent).cloned() {
                 turn.own_is_sent = true;
                 return self.send(now, window, vec![own]);
             }
@@ -195,7 +217,7 @@ impl Relay {
 
     fn send(&mut self, now: Instant, window: u64, mut units: Vec<Unit>) {
         // A unit may have waited long, and the master wants the latest costs.
-        let own = units.iter_mut().flat_map(|unit| &mut unit.covers).filter(|cover| cover.device == self.me);
+        let own = units.iter_mut().flat_map(|unit| &mut unit.covers).filter(|cover| cover.part == self.part);
         own.for_each(|cover| cover.costs = self.costs);
         let parent = self.turns.get(&window).map(|turn| turn.role.parent);
         let to = parent.filter(|parent| self.reachable.contains(parent)).unwrap_or(self.master);

@@ -10,7 +10,7 @@ use super::{
     message::{Measured, Micros, Role},
 };
 use crate::{
-    DeviceId,
+    ids::DeviceId,
     tasking::{Algorithm, Costs, Link, Node, Planner, Simulator, Ticks, Tree, cheapest_paths},
 };
 
@@ -56,7 +56,7 @@ impl Arranger {
     }
 
     /// Lays out `devices`, of which the first is the master.
-    pub(super) fn arrange(&mut self, devices: &[&Candidate]) -> anyhow::Result<Layout> {
+    pub(super) fn arrange(&mut self, devices: &[&Candidate]) -> Result<Layout, String> {
         let parents = match &self.shape {
             Shape::Measured { fan_out } => self.measured_parents(devices, fan_out.get()),
             Shape::Given(edges) => given_parents(devices, edges),
@@ -66,14 +66,14 @@ impl Arranger {
             let transmit = device.costs.transmit.map_or(FIRST_GUESS.transmit, Ticks::from);
             Node { parent, costs: Costs { compute, transmit, ..FIRST_GUESS } }
         };
-        let tree = Tree::new(devices.iter().zip(&parents).map(node).collect())?;
+        let tree = Tree::new(devices.iter().zip(&parents).map(node).collect()).map_err(|error| error.to_string())?;
         let now: Vec<_> = devices.iter().map(|device| device.id).zip(tree.nodes().iter().copied()).collect();
         if now.len() != self.planned_for.len() || now.iter().zip(&self.planned_for).any(|(a, b)| differs(a, b)) {
             let mut planner = self.planner;
             if planner.algorithm == Algorithm::Exhaustive && devices.len() > MOST_FOR_EXHAUSTIVE {
                 planner.algorithm = Algorithm::Frontier;
             }
-            self.tasked = planner.plan(&tree)?.tasked;
+            self.tasked = planner.plan(&tree).map_err(|error| error.to_string())?.tasked;
             self.planned_for = now;
         }
 
