@@ -1,6 +1,7 @@
 //! What `run`, `map` and `join` share: a device, and one queue of all that happens to it.
 
 use std::{
+    path::PathBuf,
     sync::{
         Arc,
         mpsc::{Receiver, SyncSender, sync_channel},
@@ -11,16 +12,16 @@ use std::{
 
 use anyhow::Result;
 use swing_actors::{
-    Device, DeviceConfig, Event, Home, Io, Job, Network, Outcome, Run,
+    DEFAULT_PATIENCE, Device, DeviceConfig, Event, Home, Io, Job, Network, Outcome, Run,
+    graph::Outlets,
     net::{Code, Role},
 };
+use swing_programs::{graph_file::GraphApp, program::Offers};
 
 use crate::{
     Console,
     commands::map::MapApp,
     flags::{DeviceArgs, StreamArgs},
-    graph_file::GraphApp,
-    program::Offers,
     signals, terminal,
 };
 
@@ -43,9 +44,16 @@ pub(crate) struct PendingDevice {
 }
 
 impl PendingDevice {
-    pub fn new(console: &Console, role: Role, code: Code, device: &DeviceArgs, streams: StreamArgs) -> Result<Self> {
-        let offers = Offers::new(device.programs.iter().cloned());
-        let graphs = Arc::new(GraphApp { parts: console.parts.clone(), offers: offers.clone() });
+    pub fn new(
+        console: &Console,
+        role: Role,
+        code: Code,
+        device: &DeviceArgs,
+        streams: StreamArgs,
+        (files, accepts_code): (Vec<PathBuf>, bool),
+    ) -> Result<Self> {
+        let offers = Offers::new(device.programs.iter().cloned(), |text| terminal::say(text));
+        let graphs = Arc::new(GraphApp::new(console.parts.clone(), offers.clone()).offering(files, accepts_code));
         let mut apps = console.apps.clone();
         apps.push(Arc::new(MapApp(offers.clone())));
         apps.push(graphs.clone());
@@ -56,13 +64,18 @@ impl PendingDevice {
             slots: device.slots.unwrap_or(defaults.slots),
             apps,
             network: Some(Network { code, role, listen: device.listen, mdns: !device.no_mdns, masters: Vec::new() }),
-            io: Io { inputs, outputs, watch: false, append, rate, span },
+            io: Io { inputs, outputs, outlets: outlets(DEFAULT_PATIENCE), watch: false, append, rate, span },
             pace: device.pace,
             energy: device.energy.clone(),
             ..defaults
         };
         Ok(Self { config, offers, graphs })
     }
+}
+
+/// The CSV files, brokers and webhooks that `--output` may name.
+pub(crate) fn outlets(patience: Duration) -> Outlets {
+    swing_connect::outlets(patience, |text| terminal::say(text))
 }
 
 /// A running device. Dropping it makes the device leave.
@@ -77,6 +90,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn start(PendingDevice { config, offers, .. }: PendingDevice) -> Result<Self> {
+        swing_programs::cache::trim();
         let (device, events) = Device::start(config)?;
         let (sender, happenings) = sync_channel(MAX_UNREAD);
         let forward = sender.clone();

@@ -12,6 +12,7 @@ use swing_actors::{
     Usage,
     graph::{AnyApp, Prepared},
 };
+use swing_programs::{graph_file::GraphFile, spelling};
 
 use crate::{
     Console, cli,
@@ -19,14 +20,14 @@ use crate::{
         map::{MapApp, Mapping},
         master::{self, Extras, MasterArgs},
     },
-    graph_file::GraphFile,
-    spelling,
+    outputs, terminal,
 };
 
 const RUN_EXAMPLES: &str = "Examples:
   swing run face --input door.mp4 --gallery people/
   swing run translate --input talk.wav --output talk.srt
   swing run graph.toml --input camera --min-workers 2
+  swing run app.py --input door.mp4 --output counts.csv
   swing run face --help     # adds the app's own options";
 
 const MAP_EXAMPLES: &str = "Examples:
@@ -36,7 +37,7 @@ const MAP_EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 struct RunArgs {
-    /// One of the apps above, or a graph file
+    /// One of the apps above, a graph file, or an app in Python
     #[arg(id = "APP")]
     app: Option<PathBuf>,
     #[command(flatten)]
@@ -99,6 +100,7 @@ fn run_app(
     master: MasterArgs,
     extras: Extras,
 ) -> Result<ExitCode> {
+    check_units(&master, &[])?;
     let own = own_flags(app);
     let values = own.get_arguments().filter_map(|flag| flags.get_raw(flag.get_id().as_str())).flatten();
     let extras =
@@ -107,17 +109,34 @@ fn run_app(
 }
 
 fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extras) -> Result<ExitCode> {
-    let file = GraphFile::read(path, &console.parts).map_err(|error| Usage(format!("{error:#}")))?;
+    let file = GraphFile::read(path, &console.parts, |text| terminal::say(text))
+        .map_err(|error| Usage(format!("{error:#}")))?;
+    check_units(&master, &file.program_names())?;
     master.device.programs.splice(..0, file.programs());
     let placement = &mut master.job.placement;
     let unless_overridden: Vec<_> =
         file.placement().filter(|(unit, _)| placement.iter().all(|(placed, _)| placed != unit)).collect();
     placement.extend(unless_overridden);
+    let named = master.streams.inputs.iter().chain(&master.streams.outputs).flat_map(|it| outputs::possible_paths(it));
+    let private = named.map(PathBuf::from).chain(master.job.report.clone()).collect();
     let extras = Extras { reads: vec![path.into()], ..extras };
     master::lead(console, master, extras, |pending, mut launch| {
-        let shape = file.prepare(&mut launch)?;
+        pending.graphs.share(path.into(), private);
+        let shape = file.prepare(&pending.offers, &mut launch)?;
         Prepared::new(&*pending.graphs, shape.into(), launch)
     })
+}
+
+/// A master serves only its own run, so a `--unit` that is not among its app's `programs` is a mistake.
+fn check_units(master: &MasterArgs, programs: &[String]) -> Result<()> {
+    let Some(stray) = master.device.programs.iter().find(|program| !programs.contains(&program.unit)) else {
+        return Ok(());
+    };
+    let unknown = spelling::unknown("unit", &stray.unit, programs.iter().map(String::as_str));
+    bail!(Usage(match programs {
+        [] => format!("--unit names the {unknown}: this app runs no programs"),
+        _ => format!("--unit names the {unknown}; this app's programs are: {}", programs.join(", ")),
+    }))
 }
 
 #[derive(Args)]
@@ -138,6 +157,7 @@ pub(crate) fn map(console: &Console, MapArgs { mapping, mut master }: MapArgs) -
             "a mapped line carries no number to resume from: skip those that are done, with `tail -n +N`".into()
         ));
     }
+    check_units(&master, std::slice::from_ref(&mapping.unit))?;
     if master.streams.inputs.is_empty() {
         master.streams.inputs.push("-".into());
     }

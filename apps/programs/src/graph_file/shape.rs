@@ -1,0 +1,63 @@
+//! What a master tells its workers of a graph file: nodes, edges, and fingerprints in place of commands.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use swing_actors::graph::NodeKind;
+
+use super::program_unit::Protocol;
+use crate::code::{Digest, Fingerprint};
+
+/// The digest of every app in Python, whose graph is compared as part of its script.
+pub(super) const PYTHON_APP: Digest = [0; 2];
+
+/// A graph, as every device wires it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Shape {
+    pub(super) rate: Option<f64>,
+    pub(super) span: Option<Duration>,
+    /// Each comes after those that feed it.
+    pub(super) nodes: Vec<Node>,
+    /// Of the nodes, edges and commands, as the file gives them.
+    pub(super) digest: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Node {
+    pub name: String,
+    pub from: Vec<usize>,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Work {
+    /// Parts of different kinds may share a name.
+    Part {
+        kind: NodeKind,
+        part: String,
+        params: Bytes,
+    },
+    /// A program that each device's own user offers.
+    Program {
+        protocol: Protocol,
+        role: Role,
+        pure: bool,
+        /// That of the master's program, if it has one.
+        code: Option<Fingerprint>,
+    },
+    Join,
+}
+
+/// What a program is in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Role {
+    /// It is started for each `--input`.
+    Source,
+    /// It is started once, on the master.
+    MasterSource,
+    Stateless,
+    Stateful,
+    PerSource,
+    Sink,
+}
