@@ -17,6 +17,9 @@ pub(crate) struct StreamArgs {
     /// What to read; it may repeat. With several sources, write SOURCE=X
     #[arg(long = "input", short = 'i', value_name = "X", allow_hyphen_values = true)]
     pub inputs: Vec<OsString>,
+    /// Give all of this device's sensor readings a tag, such as room=west; it may repeat
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+    pub tags: Vec<(String, String)>,
     /// Where the results go, in place of stdout: a file, FILE.csv, mqtt[s]://HOST/TOPIC or http[s]://...; it may repeat.
     /// With several sinks, write SINK=X
     #[arg(long = "output", short = 'o', value_name = "X", allow_hyphen_values = true)]
@@ -30,6 +33,13 @@ pub(crate) struct StreamArgs {
     /// How late live input may be before it is dropped [default: the app's own, or about 1s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub span: Option<Duration>,
+}
+
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').map_or(("", ""), |(key, value)| (key.trim(), value.trim()));
+    // `room=west,floor=1` would otherwise be one tag.
+    let is_one_pair = !key.is_empty() && !value.is_empty() && !value.contains('=');
+    is_one_pair.then(|| (key.into(), value.into())).ok_or("give one key and its value, such as room=west")
 }
 
 #[derive(clap::Args)]

@@ -57,14 +57,14 @@ impl PendingDevice {
         let mut apps = console.apps.clone();
         apps.push(Arc::new(MapApp(offers.clone())));
         apps.push(graphs.clone());
-        let StreamArgs { inputs, outputs, append, rate, span } = streams;
+        let StreamArgs { inputs, tags, outputs, append, rate, span } = streams;
         let defaults = DeviceConfig::new(Home::locate()?);
         let config = DeviceConfig {
             name: device.name.clone().unwrap_or(defaults.name),
             slots: device.slots.unwrap_or(defaults.slots),
             apps,
             network: Some(Network { code, role, listen: device.listen, mdns: !device.no_mdns, masters: Vec::new() }),
-            io: Io { inputs, outputs, outlets: outlets(DEFAULT_PATIENCE), watch: false, append, rate, span },
+            io: Io { inputs, tags, outputs, outlets: outlets(DEFAULT_PATIENCE), watch: false, append, rate, span },
             pace: device.pace,
             energy: device.energy.clone(),
             ..defaults

@@ -1,6 +1,8 @@
 //! Statistics of every named reading across a swarm, window by window, aggregated in the network.
 
+mod groups;
 mod inputs;
+mod report;
 mod sink;
 mod statistics;
 
@@ -8,12 +10,16 @@ use std::{num::NonZero, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use swing_actors::{
-    App, Graph, Launch, Result,
+    App, Graph, Launch, Result, Stream,
     aggregate::{Aggregation, DEFAULT_COVERAGE, DEFAULT_FAN_OUT, LONGEST_WINDOW, SHORTEST_WINDOW, Shape},
     tasking::{Algorithm, Columns, Coverage, NamedTree, Planner},
 };
 
-pub use self::statistics::{QUANTILE_ERROR, Statistics, Summaries};
+pub use self::{
+    groups::{MAX_GROUPS, Tags},
+    report::Report,
+    statistics::{QUANTILE_ERROR, Statistics, Summaries},
+};
 
 /// The `sensors` app.
 pub struct Sensors;
@@ -25,6 +31,9 @@ pub struct Options {
     /// How long each window lasts, such as 500ms or 1min
     #[arg(long, default_value = "1s", value_parser = window, value_name = "TIME")]
     pub window: Duration,
+    /// Also give the statistics of each group of readings that agree in this tag; it may repeat
+    #[arg(long, value_name = "TAG", value_delimiter = ',', value_parser = tag)]
+    pub by: Vec<String>,
     /// The share of the tree's inner devices that may aggregate, from 0 to 1
     #[arg(long, default_value_t = DEFAULT_COVERAGE, value_name = "SHARE", allow_negative_numbers = true)]
     pub coverage: Coverage,
@@ -57,6 +66,11 @@ fn window(text: &str) -> Result<Duration, String> {
     )
 }
 
+fn tag(text: &str) -> Result<String, &'static str> {
+    let is_key = |key: &String| !key.is_empty() && !key.contains('=');
+    Some(text.trim().to_lowercase()).filter(is_key).ok_or("give a tag's key alone, such as room")
+}
+
 fn speed(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|speed: &f64| speed.is_finite() && *speed > 0.0).ok_or("give a number above 0, such as 60")
 }
@@ -66,6 +80,35 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 pub struct Params {
     aggregation: Aggregation,
     speed: f64,
+    by: Vec<String>,
+}
+
+impl Params {
+    /// Reads the tree's file, if there is one.
+    pub fn new(options: Options) -> Result<Self> {
+        let Options { window, by, coverage, algorithm, seed, tree, fan_out, windows, speed } = options;
+        let shape = match tree {
+            Some(file) => Shape::from(&NamedTree::read(&file, Columns::Shape)?),
+            None => Shape::Measured { fan_out },
+        };
+        let planner = Planner { seed, ..Planner::new(algorithm, coverage) };
+        Ok(Self { aggregation: Aggregation { window, planner, shape, windows }, speed, by })
+    }
+
+    /// Wires two sources: `readings`, which every device opens, and `windows`, whose results it gives.
+    pub fn wire<'g>(self, graph: &'g Graph, readings: &str, windows: &str) -> Stream<'g, Report> {
+        let Self { aggregation, speed, by } = self;
+        let (pace, is_grouped) = (inputs::Pace { window: aggregation.window, speed }, !by.is_empty());
+        let tags: Tags = graph.tags().into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
+        // A reading counts in whichever window is open, so none is too late.
+        graph.reorder_span(LONGEST_WINDOW);
+        graph.device_source(readings, move |input| inputs::Input::open(input, pace, &by, &tags)).aggregate_into(
+            windows,
+            aggregation,
+            Some(|readings| readings.due),
+            move |window| Report::new(window, is_grouped),
+        )
+    }
 }
 
 /// Values that were read together.
@@ -73,6 +116,8 @@ pub struct Params {
 pub struct Readings {
     /// For a replay, how long after its start they are due.
     pub due: Option<Duration>,
+    /// Those of their tags by which readings are grouped.
+    pub tags: Tags,
     /// Each reading's name, in lower case, and its value.
     pub values: Vec<(String, f64)>,
 }
@@ -90,23 +135,11 @@ impl App for Sensors {
     }
 
     fn prepare(&self, options: Options, _: &mut Launch) -> Result<Params> {
-        let Options { window, coverage, algorithm, seed, tree, fan_out, windows, speed } = options;
-        let shape = match tree {
-            Some(file) => Shape::from(&NamedTree::read(&file, Columns::Shape)?),
-            None => Shape::Measured { fan_out },
-        };
-        let planner = Planner { seed, ..Planner::new(algorithm, coverage) };
-        Ok(Params { aggregation: Aggregation { window, planner, shape, windows }, speed })
+        Params::new(options)
     }
 
-    fn graph(&self, Params { aggregation, speed }: Params, graph: &Graph) -> Result<()> {
-        let pace = inputs::Pace { window: aggregation.window, speed };
-        // A reading counts in whichever window is open, so none is too late.
-        graph.reorder_span(LONGEST_WINDOW);
-        graph
-            .device_source("readings", move |input| inputs::Input::open(input, pace))
-            .aggregate_replaying::<Summaries>("sensors", aggregation, |readings| readings.due)
-            .sink("results", sink::WindowSink::open);
+    fn graph(&self, params: Params, graph: &Graph) -> Result<()> {
+        params.wire(graph, "readings", "sensors").sink("results", sink::WindowSink::open);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use swing_protocol::aggregation::Tray;
 
 use super::{Summary, Window};
-use crate::{Next, Origin, Sink, Source, graph::Interrupter};
+use crate::{Next, Origin, Sink, Source, Tuple, graph::Interrupter};
 
 pub(super) struct Shared<S> {
     state: Mutex<State<S>>,
@@ -95,14 +95,17 @@ impl<S: Summary> Sink for Fold<S> {
 }
 
 /// Does the root's computing, and gives the results to the rest of the graph.
-pub(super) struct Results<S>(pub Arc<Shared<S>>);
+pub(super) struct Results<S, R> {
+    pub shared: Arc<Shared<S>>,
+    pub present: Box<dyn Fn(Window<S>) -> R>,
+}
 
-impl<S: Summary> Source for Results<S> {
-    type Out = Window<S>;
+impl<S: Summary, R: Tuple> Source for Results<S, R> {
+    type Out = R;
 
-    fn next(&mut self) -> Result<Next<Window<S>>> {
-        let mut state = self.0.state.lock();
-        self.0.changed.wait_while(&mut state, |state| state.results.is_empty() && state.ended.is_none());
+    fn next(&mut self) -> Result<Next<R>> {
+        let mut state = self.shared.state.lock();
+        self.shared.changed.wait_while(&mut state, |state| state.results.is_empty() && state.ended.is_none());
         let Window { number, summary, devices, missing, late, at, gathering } = match state.results.pop_front() {
             Some(Ok(window)) => window,
             Some(Err(loss)) => return Ok(Next::Failed(loss)),
@@ -110,14 +113,19 @@ impl<S: Summary> Source for Results<S> {
         };
         (state.taken)();
         drop(state);
-        Ok(match merge(&summary) {
-            Ok(summary) => Next::Tuple(Window { number, summary, devices, missing, late, at, gathering }),
+        Ok(match merge::<S>(&summary) {
+            Ok(summary) => {
+                if let Some(lack) = summary.shortcoming() {
+                    self.shared.change(|state| state.results.push_front(Err(format!("window {number} {lack}"))));
+                }
+                Next::Tuple((self.present)(Window { number, summary, devices, missing, late, at, gathering }))
+            }
             Err(error) => Next::Failed(format!("a summary of window {number} cannot be read: {error}")),
         })
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let shared = self.0.clone();
+        let shared = self.shared.clone();
         Some(Box::new(move || shared.end(Ok(()))))
     }
 }

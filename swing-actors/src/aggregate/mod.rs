@@ -63,6 +63,11 @@ pub trait Summary: Tuple + Default {
 
     /// Takes in the summary of other items.
     fn merge(&mut self, other: Self);
+
+    /// What a whole window's summary has had to leave out. Its result is then followed by a failed tuple that says so.
+    fn shortcoming(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Tells how long after its input began an item was recorded, if it was.
@@ -80,7 +85,7 @@ impl<'g, T: Tuple> Stream<'g, T> {
     /// is open when its device gets it. The results start on the master, and end when every
     /// device's input has.
     pub fn aggregate<S: Summary<Item = T>>(&self, name: &str, how: Aggregation) -> Stream<'g, Window<S>> {
-        self.gather(name, how, None)
+        self.aggregate_into(name, how, None, |window| window)
     }
 
     /// Like [`Stream::aggregate`], but replays recorded input at its own pace: a tuple for which
@@ -93,21 +98,25 @@ impl<'g, T: Tuple> Stream<'g, T> {
         how: Aggregation,
         time: TimeOf<T>,
     ) -> Stream<'g, Window<S>> {
-        self.gather(name, how, Some(time))
+        self.aggregate_into(name, how, Some(time), |window| window)
     }
 
-    fn gather<S: Summary<Item = T>>(
+    /// Either of the above, where `present` turns each window into a result before it leaves the master.
+    pub fn aggregate_into<S: Summary<Item = T>, R: Tuple>(
         &self,
         name: &str,
         mut how: Aggregation,
         time: Option<TimeOf<T>>,
-    ) -> Stream<'g, Window<S>> {
+        present: impl Fn(Window<S>) -> R + Clone + Send + Sync + 'static,
+    ) -> Stream<'g, R> {
         how.window = how.window.clamp(SHORTEST_WINDOW, LONGEST_WINDOW);
         let shared = Arc::new(Shared::<S>::new(how.window, time.is_some()));
         let (for_sink, for_service) = (shared.clone(), shared.clone());
         let sink = format!("{name}-fold");
         self.local_sink(&sink, move || Ok(Fold { shared: for_sink.clone(), time }));
         self.graph().service(move |link| TreeService::start(link, for_service.clone(), how.clone(), sink.clone()));
-        self.graph().add_source(name, Opened::ByService, move |_| Ok(Results(shared.clone())))
+        self.graph().add_source(name, Opened::ByService, move |_| {
+            Ok(Results { shared: shared.clone(), present: Box::new(present.clone()) })
+        })
     }
 }

@@ -18,6 +18,8 @@ use crate::graph::Outlets;
 pub struct Io {
     /// Each is `VALUE`, `SOURCE=VALUE` or, to name its stream, `NAME=VALUE`.
     pub inputs: Vec<OsString>,
+    /// Keys and values that describe all of the device's inputs, for apps that [ask](crate::Graph::tags).
+    pub tags: Vec<(String, String)>,
     /// Each is `X` or `SINK=X`, where `X` is a file, `-` for stdout, or an address. A sink may have several.
     pub outputs: Vec<OsString>,
     /// The outputs that are not JSON Lines in a file.

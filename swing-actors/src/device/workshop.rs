@@ -58,7 +58,7 @@ impl Workshop {
     pub(crate) fn wire(config: &DeviceConfig, (app, params): (&str, &[u8]), ends: Ends, fetch: Fetch) -> Result<Self> {
         let installed = config.apps.iter().find(|installed| installed.app_name() == app);
         let installed = installed.with_context(|| format!("the app `{app}` is not installed on it"))?;
-        let graph = Graph::default();
+        let graph = Graph::tagged(ends.io.tags.clone());
         threads::guarded(|| installed.wire(params, &graph))?;
         Ok(Self {
             blueprint: graph.finish()?,

@@ -30,6 +30,7 @@ pub(super) struct Draft {
     pub(super) code: Vec<Code>,
     pub(super) services: Vec<StartService>,
     pub(super) settings: Settings,
+    pub(super) tags: Vec<(String, String)>,
 }
 
 pub(crate) struct Blueprint {
@@ -41,7 +42,7 @@ pub(crate) struct Blueprint {
 
 impl Draft {
     pub(super) fn finish(self) -> Result<Blueprint> {
-        let Self { nodes, code, services, settings } = self;
+        let Self { nodes, code, services, settings, .. } = self;
         Ok(Blueprint { topology: Topology::new(nodes, settings)?.into(), code, services })
     }
 }

@@ -39,6 +39,15 @@ use super::{
 pub struct Graph(RefCell<Draft>);
 
 impl Graph {
+    pub(crate) fn tagged(tags: Vec<(String, String)>) -> Self {
+        Self(Draft { tags, ..Draft::default() }.into())
+    }
+
+    /// What this device's user gave as `--tag KEY=VALUE`. Sources may use them, but the wiring must not depend on them.
+    pub fn tags(&self) -> Vec<(String, String)> {
+        self.0.borrow().tags.clone()
+    }
+
     /// A source that is opened once for each `--input`, on the device whose user named it. With
     /// several such sources, `--input NAME=VALUE` says which is meant; the first is the default.
     pub fn source<S: Source>(

@@ -1,5 +1,6 @@
 //! `swing run sensors`.
 
+mod groups;
 #[cfg(target_os = "linux")]
 mod lan;
 mod recording;

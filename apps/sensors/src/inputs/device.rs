@@ -54,7 +54,7 @@ impl Source for DeviceReadings {
         ];
         let tenths = |value: f32| (f64::from(value) * 10.0).round() / 10.0;
         let values = known.into_iter().filter_map(|(name, value)| Some((name.into(), tenths(value?)))).collect();
-        Ok(Next::Tuple(Readings { due: None, values }))
+        Ok(Next::Tuple(Readings { values, ..Readings::default() }))
     }
 
     fn info(&self) -> SourceInfo {

@@ -13,7 +13,7 @@ use std::{collections::HashSet, ffi::OsStr, path::Path, time::Duration};
 use swing_actors::{Next, Result, Source, SourceInfo, graph::Interrupter};
 
 use self::{device::DeviceReadings, lines::LineReadings, replay::Replay, termux::TermuxReadings};
-use crate::Readings;
+use crate::{Readings, Tags};
 
 pub(crate) const HELP: &str = "\
 Each device reads the --input that its own `swing run` or `swing join` was given:
@@ -34,25 +34,29 @@ pub(crate) struct Pace {
     pub speed: f64,
 }
 
-/// Any input, with its names put in lower case and kept within bounds.
+/// Any input, with its names put in lower case and kept within bounds, and with its device's tags.
 pub(crate) struct Input {
     source: Box<dyn Source<Out = Readings>>,
     names: HashSet<String>,
+    tags: Tags,
 }
 
 impl Input {
-    pub fn open(input: &OsStr, pace: Pace) -> Result<Self> {
+    /// Only the tags in `by` are kept.
+    pub fn open(input: &OsStr, pace: Pace, by: &[String], device_tags: &Tags) -> Result<Self> {
         let text = input.to_str().unwrap_or("?");
         let path = Path::new(input);
         let is_stream = path.exists() && !path.is_file() && !path.is_dir();
         let source: Box<dyn Source<Out = Readings>> = match text.split_once(':').unwrap_or((text, "")) {
             ("" | "device", "") => Box::new(DeviceReadings::new(pace.window)),
             ("termux-sensor", sensors) => Box::new(TermuxReadings::start(sensors, pace.window)?),
-            ("exec", command) => Box::new(LineReadings::of_program(command)?),
-            _ if text == "-" || is_stream => Box::new(LineReadings::open(input)?),
-            _ => Box::new(Replay::read(path, pace)?),
+            ("exec", command) => Box::new(LineReadings::of_program(command, by)?),
+            _ if text == "-" || is_stream => Box::new(LineReadings::open(input, by)?),
+            _ => Box::new(Replay::read(path, pace, by)?),
         };
-        Ok(Self { source, names: HashSet::new() })
+        let mut tags = device_tags.clone();
+        tags.retain(|key, _| by.contains(key));
+        Ok(Self { source, names: HashSet::new(), tags })
     }
 }
 
@@ -62,6 +66,11 @@ impl Source for Input {
     fn next(&mut self) -> Result<Next<Readings>> {
         let mut next = self.source.next()?;
         if let Next::Tuple(readings) = &mut next {
+            readings.tags.extend(self.tags.clone());
+            readings.tags.retain(|_, value| !value.is_empty());
+            if let Some((key, _)) = readings.tags.iter().find(|(_, value)| value.len() > MAX_NAME_BYTES) {
+                return Ok(Next::Failed(format!("the tag {key:?} is over {MAX_NAME_BYTES} bytes; shorten it")));
+            }
             for (name, _) in &mut readings.values {
                 *name = name.to_lowercase();
                 if name.len() > MAX_NAME_BYTES {

@@ -95,7 +95,7 @@ impl Source for TermuxReadings {
                 tracing::warn!("no sensor with {word:?} in its name gives readings; `termux-sensor -l` lists them");
             }
         }
-        Ok(Next::Tuple(Readings { due: None, values }))
+        Ok(Next::Tuple(Readings { values, ..Readings::default() }))
     }
 
     fn info(&self) -> SourceInfo {

@@ -24,19 +24,20 @@ pub(super) struct LineReadings {
     live: bool,
     /// How many tuples have been given.
     count: u64,
+    by: Vec<String>,
 }
 
 impl LineReadings {
-    pub fn open(input: &OsStr) -> Result<Self> {
-        Ok(Self { lines: Lines::open(input)?, program: None, live: input != "-", count: 0 })
+    pub fn open(input: &OsStr, by: &[String]) -> Result<Self> {
+        Ok(Self { lines: Lines::open(input)?, program: None, live: input != "-", count: 0, by: by.into() })
     }
 
-    pub fn of_program(command: &str) -> Result<Self> {
+    pub fn of_program(command: &str, by: &[String]) -> Result<Self> {
         ensure!(!command.trim().is_empty(), "exec: needs a command, as in --input 'exec:python3 probe.py'");
         let mut shell = swing_actors::process::shell(command);
         let (program, stdout) = Program::start(&mut shell).context("cannot start a shell")?;
         // The command may hold a password, and the whole swarm sees a source's name.
-        Ok(Self { lines: Lines::new(stdout, "program"), program: Some(program), live: true, count: 0 })
+        Ok(Self { lines: Lines::new(stdout, "program"), program: Some(program), live: true, count: 0, by: by.into() })
     }
 }
 
@@ -49,8 +50,8 @@ impl Source for LineReadings {
         // An empty first tuple says that this is no replay, so that no window waits for it.
         let line = if line_number == 0 { Next::Tuple(String::new()) } else { self.lines.next()? };
         Ok(match line {
-            Next::Tuple(line) => match parse(&line) {
-                Some(fields) => Next::Tuple(Readings { due: None, values: fields.numbers }),
+            Next::Tuple(line) => match parse(&line, &self.by) {
+                Some(readings) => Next::Tuple(readings),
                 None => Next::Failed(format!(
                     "line {line_number} is {:?}; write `name value`, `a=1, b=2`, line protocol or a JSON object of numbers",
                     line.chars().take(QUOTED_CHARS).collect::<String>()

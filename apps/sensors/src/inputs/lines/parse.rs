@@ -4,9 +4,12 @@
 use serde_json::{Map, Value};
 use swing_actors::table::parse_number;
 
-use crate::inputs::{
-    names::{NAME_FIELDS, VALUE_FIELDS, of_field},
-    quantity::{is_blank, is_unit, split_unit},
+use crate::{
+    Readings,
+    inputs::{
+        names::{NAME_FIELDS, VALUE_FIELDS, of_field},
+        quantity::{is_blank, is_unit, split_unit},
+    },
 };
 
 /// The name of a number that comes without one.
@@ -14,18 +17,20 @@ const UNNAMED: &str = "value";
 const DELIMITERS: [char; 4] = [',', ';', '|', '\t'];
 
 /// What a line holds.
-#[derive(Debug, Default, PartialEq)]
-pub(in crate::inputs) struct Fields {
-    pub numbers: Vec<(String, f64)>,
-    pub texts: Vec<(String, String)>,
+#[derive(Default)]
+struct Fields<'a> {
+    /// The fields that are tags, and so are text even if they look like numbers.
+    by: &'a [String],
+    numbers: Vec<(String, f64)>,
+    texts: Vec<(String, String)>,
 }
 
-/// `None` if the line cannot be read, or has no number.
-pub(in crate::inputs) fn parse(line: &str) -> Option<Fields> {
+/// A line's readings, with those of its tags that are in `by`. `None` if it cannot be read, or has no number.
+pub(in crate::inputs) fn parse(line: &str, by: &[String]) -> Option<Readings> {
     let line = line.trim_start_matches('\u{feff}').trim();
-    let mut fields = Fields::default();
+    let mut fields = Fields { by, ..Fields::default() };
     if line.is_empty() || line.starts_with('#') {
-        return Some(fields);
+        return Some(Readings::default());
     }
     if line.starts_with('{') {
         // Python writes NaN, which JSON lacks.
@@ -33,13 +38,15 @@ pub(in crate::inputs) fn parse(line: &str) -> Option<Fields> {
         fields.add_json(&json.ok()?, "");
     } else if let Some(value) = quantity(line) {
         fields.numbers.push((UNNAMED.into(), value));
-    } else if let Some(point) = line_protocol(line) {
+    } else if let Some(point) = line_protocol(line, by) {
         fields = point;
     } else {
         if line.contains(['=', ':']) { fields.add_marked_pairs(line) } else { fields.add_bare_pairs(line) }?;
         fields.name_by_field();
     }
-    (!fields.numbers.is_empty()).then_some(fields)
+    let texts = fields.texts.into_iter().map(|(key, text)| (key.to_lowercase(), text));
+    let tags = texts.filter(|(key, _)| by.contains(key)).collect();
+    (!fields.numbers.is_empty()).then_some(Readings { due: None, tags, values: fields.numbers })
 }
 
 /// A number, perhaps in quotes or with a unit. A comma in it might part two numbers.
@@ -47,11 +54,16 @@ fn quantity(text: &str) -> Option<f64> {
     parse_number(split_unit(text.trim_matches(['"', '\'']).trim()).0).filter(|_| !text.contains(','))
 }
 
-impl Fields {
+impl Fields<'_> {
+    fn is_tag(&self, name: &str) -> bool {
+        !self.by.is_empty() && self.by.contains(&name.trim_matches(['"', '\'']).to_lowercase())
+    }
+
     /// `None` for a value that only begins as a number does.
     fn add(&mut self, name: &str, value: &str) -> Option<()> {
         let (name, text) = (name.trim_matches(['"', '\'']).to_owned(), value.trim_matches(['"', '\'']));
         match quantity(value) {
+            _ if self.is_tag(&name) => self.texts.push((name, text.into())),
             Some(number) => self.numbers.push((name, number)),
             None if is_blank(text) => {}
             None if text == value && value.trim_start_matches(['-', '+', '.']).starts_with(char::is_numeric) => {
@@ -71,7 +83,6 @@ impl Fields {
             let value = *split_unquoted(part, &[' ', ',', ';', '|', '\t']).first()?;
             let starts_with_number = name.split(' ').next().and_then(quantity).is_some();
             (!name.is_empty() && !starts_with_number && !name.contains(DELIMITERS)).then_some(())?;
-            self.add(&name, value)?;
             let rest = &part[value.len()..];
             let (unit, next) = match rest.split_once(DELIMITERS).or_else(|| rest.trim_start().split_once("  ")) {
                 Some((unit, next)) => (unit, next.trim_start_matches(DELIMITERS)),
@@ -81,6 +92,12 @@ impl Fields {
                     Some((unit, next)) => is_unit(unit).then_some((unit, next))?,
                     None => ("", rest),
                 },
+            };
+            // A tag has no unit, so in `room=bay 2, heat=20` both words are its value.
+            let unit = if self.is_tag(&name) {
+                self.add(&name, format!("{value} {}", unit.trim()).trim_end()).map(|()| "")?
+            } else {
+                self.add(&name, value).map(|()| unit)?
             };
             name = next.split_whitespace().collect::<Vec<_>>().join(" ");
             let hides_number = unit.split_whitespace().any(|word| quantity(word).is_some());
@@ -109,6 +126,8 @@ impl Fields {
                     [unit, _, ..] if follows_number => is_unit(unit).then(|| words[1..].join(" "))?,
                     _ => words.join(" "),
                 };
+                // In `room west heat 20`, a tag and its value would pass for part of a name.
+                (words.len() == 1 || self.is_tag(&name) || !self.is_tag(words[0])).then_some(())?;
                 has_units |= follows_number && words.len() > 1;
                 names_like_units |= follows_number && is_unit(&name);
                 self.add(&name, word)?;
@@ -141,6 +160,8 @@ impl Fields {
                     self.add_json(item, &if is_named { path.into() } else { below(&index.to_string()) });
                 }
             }
+            Value::String(text) if self.is_tag(path) => self.texts.push((path.into(), text.clone())),
+            Value::Number(_) | Value::Bool(_) if self.is_tag(path) => self.texts.push((path.into(), json.to_string())),
             Value::String(text) => match quantity(text).or_else(|| decimal_comma(text)) {
                 Some(value) => self.numbers.push((path.into(), value)),
                 None => self.texts.push((path.into(), text.clone())),
@@ -172,7 +193,7 @@ fn name_in(fields: &Map<String, Value>) -> Option<&str> {
 }
 
 /// As in `room,floor=1 heat=20.5,wet=40i 1700000000000000000`. The time is not used.
-fn line_protocol(line: &str) -> Option<Fields> {
+fn line_protocol<'a>(line: &str, by: &'a [String]) -> Option<Fields<'a>> {
     let (series, values, has_time) = match split_unquoted(line, &[' '])[..] {
         [series, values] => (series, values, false),
         [series, values, time] if time.parse::<i64>().is_ok() => (series, values, true),
@@ -186,7 +207,7 @@ fn line_protocol(line: &str) -> Option<Fields> {
     let series = split_unquoted(series, &[',']);
     let (measurement, tags) =
         series.split_first().filter(|(first, _)| !first.contains(['=', ':']) && quantity(first).is_none())?;
-    let mut fields = Fields { texts: tags.iter().map(pair).collect::<Option<_>>()?, numbers: Vec::new() };
+    let mut fields = Fields { by, texts: tags.iter().map(pair).collect::<Option<_>>()?, numbers: Vec::new() };
     let values: Vec<_> = split_unquoted(values, &[',']).iter().map(pair).collect::<Option<_>>()?;
     let integer = |value: &str| value.strip_suffix(['i', 'u'])?.parse::<i128>().ok();
     // `soil moisture=40` is a pair with a name of two words.
@@ -195,7 +216,7 @@ fn line_protocol(line: &str) -> Option<Fields> {
     let series = entity.map_or_else(|| unescape(measurement), |(_, entity)| entity.clone());
     for (field, value) in values {
         let value = integer(&value).map_or(value, |integer| integer.to_string());
-        let name = if quantity(&value).is_some() { of_field(&series, &field) } else { field };
+        let name = if quantity(&value).is_some() && !fields.is_tag(&field) { of_field(&series, &field) } else { field };
         fields.add(&name, &value)?;
     }
     Some(fields)
@@ -216,7 +237,30 @@ fn split_unquoted<'a>(text: &'a str, marks: &[char]) -> Vec<&'a str> {
 #[cfg(test)]
 mod tests {
     fn parse(line: &str) -> Option<Vec<(String, f64)>> {
-        super::parse(line).map(|fields| fields.numbers)
+        super::parse(line, &[]).map(|readings| readings.values)
+    }
+
+    #[test]
+    fn a_tag_is_text_as_it_was_written_and_no_reading() {
+        let by = ["room".to_owned()];
+        for (line, room) in [
+            (r#"{"Room":"West wing","note":"x","heat":20}"#, "West wing"),
+            (r#"{"room":"007","heat":20}"#, "007"),
+            (r#"{"room":12,"heat":20}"#, "12"),
+            ("room=2A heat=20", "2A"),
+            ("room: bay 2, heat: 20 C", "bay 2"),
+            ("heat=20 room=\"a b\"", "a b"),
+            ("room 4 heat 20", "4"),
+            (r"heat,floor=1,room=west\ wing value=20", "west wing"),
+            ("heat value=20,room=3i", "3"),
+        ] {
+            let readings = super::parse(line, &by).expect(line);
+            assert_eq!(readings.tags, [("room".to_owned(), room.to_owned())].into(), "{line}");
+            assert_eq!(readings.values, [("heat".to_owned(), 20.0)], "{line}");
+        }
+        for unclear in ["room west heat 20", "room=west wing heat=20"] {
+            assert_eq!(super::parse(unclear, &by), None, "{unclear}");
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::{
     stamp::Stamp,
     times::{Times, names_a_time},
 };
+use crate::Tags;
 use crate::inputs::{
     MAX_NAMES,
     names::{NAME_FIELDS, VALUE_FIELDS, of_field},
@@ -55,6 +56,8 @@ pub(super) struct Columns {
     pub unit: Option<usize>,
     /// Those whose text names a row's readings, in order of precedence.
     series: Vec<usize>,
+    /// Those that readings are grouped by, each with its tag's key.
+    tags: Vec<(String, usize)>,
     /// InfluxDB's `_field`.
     field: Option<usize>,
     /// Whether each row has one value, which another cell names.
@@ -62,7 +65,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn of(table: &Table) -> Result<(Self, Option<Times>)> {
+    pub fn of(table: &Table, by: &[String]) -> Result<(Self, Option<Times>)> {
         let header = table.header();
         let width = header.cells.len();
         ensure!(width <= MAX_NAMES, "it has over {MAX_NAMES} columns; split it");
@@ -87,6 +90,8 @@ impl Columns {
             (false, None) => all_of(&["entity_id", "statistic_id", "iox::measurement"]),
         };
         series.truncate(if is_influx { 2 } else { 1 });
+        let tags = Vec::from_iter(by.iter().filter_map(|key| Some((key.clone(), header.column(key)?))));
+        used.extend(tags.iter().map(|(_, column)| column));
         used.extend(series.iter().chain(&field).chain(&unit));
         used.extend(all_of(&BOOKKEEPING).into_iter().filter(|_| is_influx));
         let free = (0..width).filter(|column| !used.contains(column) && !header.cell(*column).is_empty());
@@ -98,12 +103,17 @@ impl Columns {
             let is_new = seen.insert(legible(name, header.line)?.to_lowercase());
             ensure!(is_new, "line {}: two columns are named {name:?}; rename one", header.line);
         }
-        Ok((Self { readings, texts, unit, series, field, is_long: long_value.is_some() }, times))
+        Ok((Self { readings, texts, unit, series, tags, field, is_long: long_value.is_some() }, times))
     }
 
     /// What a row's readings are of, if it says.
     pub fn series<'a>(&self, row: &'a Row) -> &'a str {
         self.series.iter().map(|&column| row.cell(column)).find(|cell| !cell.is_empty()).unwrap_or("")
+    }
+
+    pub fn tags(&self, row: &Row) -> Result<Tags> {
+        let tag = |(key, column): &(String, usize)| Ok((key.clone(), legible(row.cell(*column), row.line)?.into()));
+        self.tags.iter().map(tag).collect()
     }
 
     /// The name of the reading in a cell.

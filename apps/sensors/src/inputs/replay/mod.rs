@@ -11,7 +11,11 @@ mod stamp;
 mod tests;
 mod times;
 
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use swing_actors::{
@@ -28,15 +32,17 @@ use super::{
     MAX_NAMES, Pace,
     quantity::{is_blank, split_unit},
 };
-use crate::Readings;
+use crate::{Readings, Tags};
 
 /// How a row of sums starts.
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "average", "mean", "summe"];
 
 pub(super) struct Replay {
     file: String,
-    names: Vec<String>,
-    /// When each value is due, which name it has, and what it is; the next one last.
+    /// Each is a name and a group.
+    series: Vec<(String, usize)>,
+    groups: Vec<Tags>,
+    /// When each value is due, which series it is of, and what it is; the next one last.
     values: Vec<(Duration, usize, f64)>,
     /// What was left out, or may have been misread.
     doubts: Vec<String>,
@@ -46,8 +52,6 @@ pub(super) struct Replay {
 #[derive(Default)]
 struct Reading {
     name: String,
-    /// Without times, its nth row is in the nth window.
-    rows: u32,
     unit: String,
     has_number: bool,
     /// The fault in its first cell that is no number. A reading that has only such cells is left out.
@@ -59,7 +63,6 @@ struct Reading {
 impl Reading {
     fn read(&mut self, table: &Table, columns: &Columns, row: &Row, column: usize) -> Result<Option<f64>> {
         let cell = row.cell(column);
-        self.rows += 1;
         if is_blank(cell) {
             return Ok(None);
         }
@@ -88,22 +91,25 @@ impl Reading {
 }
 
 impl Replay {
-    pub fn read(path: &Path, pace: Pace) -> Result<Self> {
+    pub fn read(path: &Path, pace: Pace, by: &[String]) -> Result<Self> {
         let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let hint = "name a CSV file, or `device`, `termux-sensor`, `exec:COMMAND` or `-`";
         ensure!(path.is_file(), "there is no file {}; {hint}", path.display());
-        let replay = read_text(path).and_then(|text| Self::parse(file, &text, pace, &Zone::of_device()));
+        let replay = read_text(path).and_then(|text| Self::parse(file, &text, pace, by, &Zone::of_device()));
         let replay = replay.with_context(|| format!("cannot replay {}", path.display()))?;
         replay.doubts.iter().for_each(|doubt| tracing::warn!("{:?}: {doubt}", replay.file));
         Ok(replay)
     }
 
-    fn parse(file: String, text: &str, pace: Pace, zone: &Zone) -> Result<Self> {
+    fn parse(file: String, text: &str, pace: Pace, by: &[String], zone: &Zone) -> Result<Self> {
         let table = Table::parse(text, find_header)
             .context("it needs a header that names the readings, such as temperature,humidity, and numbers below it")?;
         let header = table.header();
-        let (columns, mut times) = Columns::of(&table)?;
+        let (columns, mut times) = Columns::of(&table, by)?;
         let (mut numbers, mut readings) = (HashMap::new(), Vec::<Reading>::new());
+        // Each group's number; and by reading and group, the series's number and its rows so far. Without times, its nth
+        // row is in the nth window.
+        let (mut groups, mut all_series) = (HashMap::new(), HashMap::new());
         let mut varies = vec![false; columns.texts.len()];
         // Each value's row among those with times, or else its window.
         let mut values = Vec::new();
@@ -115,26 +121,29 @@ impl Replay {
             if times.is_none() && !columns.is_long && label.is_some_and(|label| TOTALS.contains(&label.as_str())) {
                 bail!("line {} sums up the others, and is no reading; remove it", row.line);
             }
-            let mut series = None;
+            let (mut first_series, new_group) = (None, groups.len());
+            let group = *groups.entry(columns.tags(&row)?).or_insert(new_group);
             for &column in &columns.readings {
                 let number = *numbers.entry(columns.name(header, &row, column)?).or_insert_with_key(|name| {
                     readings.push(Reading { name: name.clone(), ..Reading::default() });
                     readings.len() - 1
                 });
                 ensure!(number < MAX_NAMES, "line {}: it names over {MAX_NAMES} readings; split it", row.line);
-                let reading = &mut readings[number];
+                let (reading, new_series) = (&mut readings[number], all_series.len());
+                let (series, rows) = all_series.entry((number, group)).or_insert((new_series, 0));
                 if let Some(value) = reading.read(&table, &columns, &row, column)? {
-                    values.push((if times.is_some() { timed_rows } else { reading.rows - 1 }, number, value));
+                    values.push((if times.is_some() { timed_rows } else { *rows }, *series, value));
                     let texts = columns.texts.iter().zip(&reading.texts);
                     varies
                         .iter_mut()
                         .zip(texts)
                         .for_each(|(varies, (&column, first))| *varies |= row.cell(column) != first);
                 }
-                series.get_or_insert(number);
+                *rows += 1;
+                first_series.get_or_insert(*series);
             }
             if let Some(times) = times.as_mut().filter(|_| values.len() > before) {
-                times.add(&table, &row, series.unwrap_or(0))?;
+                times.add(&table, &row, first_series.unwrap_or(0))?;
                 timed_rows += 1;
             }
         }
@@ -175,18 +184,26 @@ impl Replay {
                 "the replay will pause for {days} days between two rows; check the times, or raise --speed"
             ));
         }
-        Ok(Self { file, names: readings.into_iter().map(|reading| reading.name).collect(), values, doubts })
+        let series =
+            all_series.into_iter().map(|((name, group), (number, _))| ((readings[name].name.clone(), group), number));
+        Ok(Self { file, series: by_number(series), groups: by_number(groups), values, doubts })
     }
+}
+
+fn by_number<T>(numbered: impl IntoIterator<Item = (T, usize)>) -> Vec<T> {
+    BTreeMap::from_iter(numbered.into_iter().map(|(item, number)| (number, item))).into_values().collect()
 }
 
 impl Source for Replay {
     type Out = Readings;
 
     fn next(&mut self) -> Result<Next<Readings>> {
-        let Some(&(due, ..)) = self.values.last() else { return Ok(Next::End) };
-        let together = std::iter::from_fn(|| self.values.pop_if(|value| value.0 == due)).take(MAX_NAMES);
-        let values = together.map(|(_, name, value)| (self.names[name].clone(), value)).collect();
-        Ok(Next::Tuple(Readings { due: Some(due), values }))
+        let Some(&(due, series, _)) = self.values.last() else { return Ok(Next::End) };
+        let group = self.series[series].1;
+        let is_together = |value: &mut (Duration, usize, f64)| (value.0, self.series[value.1].1) == (due, group);
+        let together = std::iter::from_fn(|| self.values.pop_if(is_together)).take(MAX_NAMES);
+        let values = together.map(|(_, series, value)| (self.series[series].0.clone(), value)).collect();
+        Ok(Next::Tuple(Readings { due: Some(due), tags: self.groups[group].clone(), values }))
     }
 
     fn info(&self) -> SourceInfo {

@@ -9,7 +9,7 @@ const BERLIN: &str = "CET-1CEST,M3.5.0,M10.5.0/3";
 
 fn open(text: &str, zone: &str) -> Result<Replay> {
     let zone = Zone { rules: TimeZone::posix(zone).unwrap(), is_named: false };
-    Replay::parse("log.csv".into(), text, Pace { window: Duration::from_millis(100), speed: 10.0 }, &zone)
+    Replay::parse("log.csv".into(), text, Pace { window: Duration::from_millis(100), speed: 10.0 }, &[], &zone)
 }
 
 fn replay(text: &str) -> Result<Vec<(u128, String, f64)>> {
