@@ -29,6 +29,9 @@ pub fn all() -> Vec<Part> {
         Part::unit("translate", Part::no_options, |(), english: &Stream<Caption>, name| {
             english.unit(name, Translator::new).pure()
         }),
+        Part::source("sensors", plan_windows, |params: swing_sensors::Params, graph, name| {
+            params.wire(graph, name, &format!("{name}-windows"))
+        }),
         Part::sink("captions", |captions: &Stream<Caption>, name| captions.sink(name, CaptionSink::open)),
     ]
 }
@@ -56,4 +59,9 @@ fn enrol(options: FaceOptions, folder: &Path, launch: &mut Launch) -> Result<Par
     let FaceOptions { gallery, engine, threshold, every_frame } = options;
     let gallery = gallery.map(|gallery| folder.join(gallery));
     Params::prepare(swing_face::Options { gallery, engine, threshold, every_frame, ..Default::default() }, launch)
+}
+
+fn plan_windows(mut options: swing_sensors::Options, folder: &Path, _: &mut Launch) -> Result<swing_sensors::Params> {
+    options.tree = options.tree.map(|tree| folder.join(tree));
+    swing_sensors::Params::new(options)
 }

@@ -54,7 +54,7 @@ fn processed(snapshot: &Value, name: &str) -> u64 {
 }
 
 /// The status and body of the answer to a GET, or to a POST of `body`.
-fn request(address: &str, path: &str, headers: &[&str], body: Option<Value>) -> Option<(u16, String)> {
+pub fn request(address: &str, path: &str, headers: &[&str], body: Option<Value>) -> Option<(u16, String)> {
     let (method, body) = body.map_or(("GET", String::new()), |body| ("POST", body.to_string()));
     let mut head = format!("{method} {path} HTTP/1.0\r\nContent-Type: application/json\r\n");
     head += &format!("Content-Length: {}\r\n", body.len());

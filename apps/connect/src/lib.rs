@@ -5,6 +5,7 @@ mod csv_file;
 mod http;
 pub mod mqtt;
 mod outbox;
+pub mod subscription;
 mod tls;
 
 use std::{ffi::OsStr, path::Path, sync::Arc, time::Duration};

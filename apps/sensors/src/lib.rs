@@ -2,15 +2,17 @@
 
 mod groups;
 mod inputs;
+mod metrics;
 mod report;
 mod sink;
 mod statistics;
+mod table;
 
 use std::{num::NonZero, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use swing_actors::{
-    App, Graph, Launch, Result, Stream,
+    App, Graph, Launch, Result, Stream, Usage,
     aggregate::{Aggregation, DEFAULT_COVERAGE, DEFAULT_FAN_OUT, LONGEST_WINDOW, SHORTEST_WINDOW, Shape},
     tasking::{Algorithm, Columns, Coverage, NamedTree, Planner},
 };
@@ -87,6 +89,14 @@ impl Params {
     /// Reads the tree's file, if there is one.
     pub fn new(options: Options) -> Result<Self> {
         let Options { window, by, coverage, algorithm, seed, tree, fan_out, windows, speed } = options;
+        let alike = |(place, key): (usize, &String)| {
+            let earlier =
+                by[..place].iter().find(|other| *other != key && metrics::label(other) == metrics::label(key));
+            earlier.map(|other| format!("--by: {other:?} and {key:?} would be one label in /metrics; rename a tag"))
+        };
+        if let Some(clash) = by.iter().enumerate().find_map(alike) {
+            return Err(Usage(clash).into());
+        }
         let shape = match tree {
             Some(file) => Shape::from(&NamedTree::read(&file, Columns::Shape)?),
             None => Shape::Measured { fan_out },

@@ -1,19 +1,58 @@
-//! Each window's result: a line of JSON, a line of prose, and a view on the dashboard.
+//! Each window's result: a line of JSON, a line of prose or rows of CSV, a view on the dashboard, and metrics.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use serde::Serialize;
 use swing_actors::{Origin, Output, Printer, Result, Sink, View, graph::Viewer};
 
-use crate::report::{Figures, Group, Report};
+use crate::{
+    Tags,
+    report::{Figures, Group, Report},
+};
 
 pub(crate) struct WindowSink {
     printer: Printer,
     viewer: Viewer,
+    is_csv: bool,
+    /// What `/metrics` shows until the run ends.
+    latest: Option<Arc<Report>>,
+}
+
+/// A row of CSV.
+#[derive(Serialize)]
+struct Row<'a> {
+    window: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<&'a str>,
+    tags: &'a Tags,
+    reading: &'a str,
+    #[serde(flatten)]
+    figures: Option<&'a Figures>,
+    late: bool,
+    missing: &'a str,
 }
 
 impl WindowSink {
     pub fn open(output: &Output) -> Result<Self> {
-        Ok(Self { printer: Printer::open(output)?, viewer: output.viewer.clone() })
+        let is_csv = output.extension().is_some_and(|ending| ending == "csv");
+        Ok(Self { printer: Printer::open(output)?, viewer: output.viewer.clone(), is_csv, latest: None })
+    }
+
+    /// No reading is in two rows, so a column can be summed.
+    fn write_rows(&mut self, origin: Origin, report: &Report) -> Result<()> {
+        let Report { window, readings, groups, missing, late, at, .. } = report;
+        let (untagged, missing) = (Tags::new(), missing.join(", "));
+        let mut sets = Vec::from_iter(groups.iter().flatten().map(|group| (&group.tags, &group.readings)));
+        sets.extend(groups.is_none().then_some((&untagged, readings)));
+        let cells =
+            sets.into_iter().flat_map(|(tags, set)| set.iter().map(move |(name, it)| (tags, &**name, Some(it))));
+        // A window without readings still has to say whom it lacks, or lacks no more.
+        let blank = (readings.is_empty() && (*late || !missing.is_empty())).then_some((&untagged, "", None));
+        cells.chain(blank).try_for_each(|(tags, reading, figures)| {
+            let row =
+                Row { window: *window, at: at.as_deref(), tags, reading, figures, late: *late, missing: &missing };
+            self.printer.line(origin, &row, String::new)
+        })
     }
 }
 
@@ -23,8 +62,11 @@ impl Sink for WindowSink {
     fn write(&mut self, origin: Origin, report: &Report) -> Result<()> {
         if !report.late {
             self.viewer.show(origin, || View::Readings { window: serde_json::to_value(report).unwrap_or_default() });
+            let latest = Arc::new(report.clone());
+            self.viewer.show_gauges(&latest);
+            self.latest = Some(latest);
         }
-        self.printer.line(origin, report, || prose(report))
+        if self.is_csv { self.write_rows(origin, report) } else { self.printer.line(origin, report, || prose(report)) }
     }
 
     fn failed(&mut self, origin: Origin, error: &str) -> Result<()> {

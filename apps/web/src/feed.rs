@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use swing_actors::Device;
+use swing_actors::{Device, graph::Gauge};
 use swing_protocol::report::Observation;
 
 /// Devices report once a second.
@@ -24,8 +24,8 @@ pub trait Snapshot: Send + Sync {
     /// What the page, `status` and `top` read.
     fn json(&self) -> anyhow::Result<String>;
 
-    /// The content type and text of `/metrics`.
-    fn metrics(self: Arc<Self>) -> anyhow::Result<(&'static str, String)>;
+    /// The content type and text of `/metrics`, with an app's own gauges.
+    fn metrics(self: Arc<Self>, gauges: Vec<Gauge>) -> anyhow::Result<(&'static str, String)>;
 
     /// Whether the device is in no run.
     fn is_idle(&self) -> bool;

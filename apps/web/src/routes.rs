@@ -89,7 +89,7 @@ async fn snapshot(site: Data<Site>) -> Result<HttpResponse> {
 }
 
 async fn metrics(site: Data<Site>) -> Result<HttpResponse> {
-    let (kind, text) = latest(&site).await?.metrics().map_err(ErrorInternalServerError)?;
+    let (kind, text) = latest(&site).await?.metrics(site.device.viewer().gauges()).map_err(ErrorInternalServerError)?;
     Ok(HttpResponse::Ok().content_type(kind).body(text))
 }
 

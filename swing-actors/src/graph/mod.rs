@@ -5,6 +5,7 @@ pub(crate) mod blueprint;
 pub(crate) mod erased;
 mod error;
 mod files;
+mod gauges;
 mod lines;
 mod outlet;
 mod print;
@@ -22,6 +23,7 @@ pub use self::{
     app::{AnyApp, App, NoOptions, Prepared, app},
     error::{Broken, Fatal, Usage},
     files::{Launch, SharedFile},
+    gauges::{Gauge, Gauges},
     lines::Lines,
     outlet::{Outlets, is_address},
     print::Printer,

@@ -3,7 +3,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::unit::Origin;
+use super::{
+    gauges::{Gauge, Gauges},
+    unit::Origin,
+};
 
 /// Enough for a screen of captions or two minutes of one-second windows.
 const KEPT: usize = 128;
@@ -80,6 +83,7 @@ struct Board {
     count: u64,
     last_shown: Option<Instant>,
     last_read: Option<Instant>,
+    gauges: Option<Weak<dyn Gauges>>,
 }
 
 impl Viewer {
@@ -107,6 +111,17 @@ impl Viewer {
         board.count += 1;
         let number = board.count;
         board.shown.push_back(Shown { number, source: origin.source.into(), seq: origin.seq, view });
+    }
+
+    /// Puts gauges on `/metrics` in place of any earlier ones, for as long as the caller keeps them.
+    pub fn show_gauges(&self, gauges: &Arc<impl Gauges + 'static>) {
+        self.0.lock().gauges = Some(Arc::downgrade(&(gauges.clone() as Arc<dyn Gauges>)));
+    }
+
+    /// The gauges that are shown.
+    pub fn gauges(&self) -> Vec<Gauge> {
+        let shown = self.0.lock().gauges.as_ref().and_then(Weak::upgrade);
+        shown.map_or_else(Vec::new, |shown| shown.gauges())
     }
 
     /// The views on the board whose number is above `number`, oldest first.

@@ -1,6 +1,10 @@
 //! `swing run sensors`.
 
+mod broker;
+#[cfg(all(target_os = "linux", feature = "dashboard"))]
+mod greenhouse;
 mod groups;
+mod in_and_out;
 #[cfg(target_os = "linux")]
 mod lan;
 mod recording;

@@ -86,7 +86,8 @@ impl Recording {
     }
 }
 
-fn check_statistics(got: &Value, mut values: Vec<f64>) {
+/// Asserts that a reading's statistics are those of `values`.
+pub fn check_statistics(got: &Value, mut values: Vec<f64>) {
     values.sort_by(f64::total_cmp);
     let field = |name: &str| got[name].as_f64().unwrap();
     let count = values.len();

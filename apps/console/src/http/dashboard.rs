@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
-use swing_actors::{Device, Usage};
+use swing_actors::{Device, Usage, graph::Gauge};
 use swing_web::{Config, Dashboard, Token};
 
 use super::{DEFAULT_ADDRESS, TOKEN_VARIABLE, fixed_token};
@@ -45,8 +45,8 @@ impl swing_web::Snapshot for Snapshot {
         Ok(serde_json::to_string(self)?)
     }
 
-    fn metrics(self: Arc<Self>) -> Result<(&'static str, String)> {
-        Ok((metrics::CONTENT_TYPE, metrics::encode(self)?))
+    fn metrics(self: Arc<Self>, gauges: Vec<Gauge>) -> Result<(&'static str, String)> {
+        Ok((metrics::CONTENT_TYPE, metrics::encode(self, gauges)?))
     }
 
     fn is_idle(&self) -> bool {

@@ -10,7 +10,7 @@ use prometheus_client::{
     metrics::MetricType::{self, Counter, Gauge},
     registry::Registry,
 };
-use swing_actors::energy::Vitals;
+use swing_actors::{energy::Vitals, graph};
 
 use crate::views::snapshot::{Actor, Device, Edge, Run, Snapshot, Source, words::name};
 
@@ -88,9 +88,10 @@ const SOURCE_STATE: &[Metric<Source>] = &[("source_state", Gauge, "1, with the i
 const RUN_INFO: &[Metric<Run>] = &[("run_info", Gauge, "1, with the run's app, policy and pace.", |_| Some(1.0))];
 const DEVICE_STATE: &[Metric<Device>] = &[("device_state", Gauge, "1, with what the device is doing.", |_| Some(1.0))];
 
-pub(crate) fn encode(snapshot: Arc<Snapshot>) -> Result<String, fmt::Error> {
+pub(crate) fn encode(snapshot: Arc<Snapshot>, gauges: Vec<graph::Gauge>) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("swing");
     registry.register_collector(Box::new(Figures(snapshot)));
+    registry.register_collector(Box::new(AppGauges(gauges)));
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)
@@ -127,6 +128,19 @@ impl Collector for Figures {
         write(&mut out, VITALS, devices.iter().filter_map(|of| Some((device(of), of.vitals.as_ref()?))))?;
         write(&mut out, ACTOR, actors.iter().map(|of| (actor(of), of)))?;
         write(&mut out, EDGE, edges.iter().map(|of| (edge(of), of)))
+    }
+}
+
+#[derive(Debug)]
+struct AppGauges(Vec<graph::Gauge>);
+
+impl Collector for AppGauges {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        for graph::Gauge { name, help, series } in &self.0 {
+            let mut family = out.encode_descriptor(name, help, None, Gauge)?;
+            series.iter().try_for_each(|(labels, value)| family.encode_family(labels)?.encode_gauge(value))?;
+        }
+        Ok(())
     }
 }
 

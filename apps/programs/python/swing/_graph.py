@@ -36,7 +36,7 @@ class Graph:
         self.nodes: list[Node] = []
 
     def source(self, name: str, use: str = "lines", **options: Any) -> Stream:
-        """A bundled source, which reads each `--input`: `lines`, `json`, `video` or `speech`."""
+        """A bundled source, which reads each `--input`: `lines`, `json`, `video`, `speech` or `sensors`."""
         return self._add("source", name, {"use": use, "options": _options(options)})
 
     @overload

@@ -2,6 +2,7 @@
 
 mod device;
 mod lines;
+mod mqtt;
 mod names;
 mod program;
 mod quantity;
@@ -10,9 +11,12 @@ mod termux;
 
 use std::{collections::HashSet, ffi::OsStr, path::Path, time::Duration};
 
-use swing_actors::{Next, Result, Source, SourceInfo, graph::Interrupter};
+use swing_actors::{
+    Next, Result, Source, SourceInfo,
+    graph::{Interrupter, is_address},
+};
 
-use self::{device::DeviceReadings, lines::LineReadings, replay::Replay, termux::TermuxReadings};
+use self::{device::DeviceReadings, lines::LineReadings, mqtt::MqttReadings, replay::Replay, termux::TermuxReadings};
 use crate::{Readings, Tags};
 
 pub(crate) const HELP: &str = "\
@@ -21,6 +25,7 @@ Each device reads the --input that its own `swing run` or `swing join` was given
   termux-sensor[:A,B]     a phone's sensors: all, or those with A or B in their names
   exec:COMMAND            a program's lines: `name value`, `a=1 b=2`, line protocol or JSON
   -                       the same lines from stdin
+  mqtt[s]://HOST/TOPIC    what is published there; + and # are wildcards, and +room also gives a tag
   FILE.csv                a replay: a column for each reading, a row for each window or time";
 
 /// More names than any device has sensors. Beyond it, a value has probably been taken for a name.
@@ -51,6 +56,7 @@ impl Input {
             ("" | "device", "") => Box::new(DeviceReadings::new(pace.window)),
             ("termux-sensor", sensors) => Box::new(TermuxReadings::start(sensors, pace.window)?),
             ("exec", command) => Box::new(LineReadings::of_program(command, by)?),
+            _ if is_address(text.trim()) => Box::new(MqttReadings::open(text, by)?),
             _ if text == "-" || is_stream => Box::new(LineReadings::open(input, by)?),
             _ => Box::new(Replay::read(path, pace, by)?),
         };

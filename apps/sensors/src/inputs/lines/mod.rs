@@ -10,12 +10,12 @@ use swing_actors::{
     graph::{Interrupter, Lines},
 };
 
-use self::parse::parse;
+pub(super) use self::parse::parse;
 use super::program::Program;
 use crate::Readings;
 
 /// How much of a line that cannot be read is quoted.
-const QUOTED_CHARS: usize = 60;
+pub(super) const QUOTED_CHARS: usize = 60;
 
 pub(super) struct LineReadings {
     lines: Lines,

@@ -93,7 +93,7 @@ impl Reading {
 impl Replay {
     pub fn read(path: &Path, pace: Pace, by: &[String]) -> Result<Self> {
         let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let hint = "name a CSV file, or `device`, `termux-sensor`, `exec:COMMAND` or `-`";
+        let hint = "name a CSV file, or `device`, `termux-sensor`, `exec:COMMAND`, `mqtt://HOST/TOPIC` or `-`";
         ensure!(path.is_file(), "there is no file {}; {hint}", path.display());
         let replay = read_text(path).and_then(|text| Self::parse(file, &text, pace, by, &Zone::of_device()));
         let replay = replay.with_context(|| format!("cannot replay {}", path.display()))?;
