@@ -62,7 +62,7 @@ impl NamedTree {
             let ticks_per_unit = 10f64.powi(decimals);
             let nodes = parents.iter().zip(&costs).map(|(&parent, &(times, data))| {
                 let [compute, transmit] = times.map(|time| (time * ticks_per_unit).round() as Ticks);
-                Node { parent, costs: Costs { compute, transmit, data } }
+                Node { parent, costs: Costs::new(compute, transmit, data) }
             });
             match Tree::new(nodes.collect()) {
                 Ok(tree) => return Ok(Self { tree, names, ticks_per_unit }),

@@ -6,27 +6,36 @@ use crate::{
     testbed::{Host, Lan},
 };
 
-/// Device `dN` is the Nth process, and `d0` is the master.
-pub struct LimitedSwarm {
-    pub processes: Vec<Process>,
-    _hosts: Vec<Host>,
+/// Device `dN` is on the Nth host, and `d0` is the master.
+pub struct LimitedLan {
+    /// Each with the rate of its link.
+    hosts: Vec<(Host, u32)>,
 }
 
-impl LimitedSwarm {
-    /// Starts a process for each of `kilobits`, on a link of that rate. `flags` are the master's.
-    pub fn start(recording: &Recording, kilobits: &[u32], window: f64, flags: &[&str]) -> Self {
+impl LimitedLan {
+    /// Makes a host for each of `kilobits`.
+    pub fn new(kilobits: &[u32]) -> Self {
         let lan = Lan::new();
         lan.block_multicast();
-        let hosts: Vec<_> = kilobits.iter().map(|_| lan.host()).collect();
-        hosts.iter().zip(kilobits).for_each(|(host, &rate)| host.limit(rate));
-        let (length, workers) = (window.to_string(), (hosts.len() - 1).to_string());
-        let master = hosts[0].swing(["run", "sensors", "--window", &length, "--min-workers", &workers]);
+        Self { hosts: kilobits.iter().map(|&rate| (lan.host(), rate)).collect() }
+    }
+
+    /// Starts a process on each host, and limits the links once all have joined. `flags` are the master's.
+    pub fn start(&self, recording: &Recording, window: f64, flags: &[&str]) -> Vec<Process> {
+        self.hosts.iter().for_each(|(host, _)| host.pace(WHILE_JOINING));
+        let (length, workers) = (window.to_string(), (self.hosts.len() - 1).to_string());
+        let master = self.hosts[0].0.swing(["run", "sensors", "--window", &length, "--min-workers", &workers]);
         let mut processes = vec![master.args(flags).args(recording.arguments(0, window)).start()];
         let JoinCommand { code, peer } = processes[0].join_command();
-        for (device, host) in hosts.iter().enumerate().skip(1) {
-            processes
-                .push(host.swing(["join", &code, "--peer", &peer]).args(recording.arguments(device, window)).start());
+        for (device, (host, _)) in self.hosts.iter().enumerate().skip(1) {
+            let worker = host.swing(["join", &code, "--peer", &peer, "--slots", "1", "--http", "off", "--no-mdns"]);
+            processes.push(worker.args(recording.arguments(device, window)).start());
         }
-        Self { processes, _hosts: hosts }
+        processes[0].wait_for_lines(1);
+        self.hosts.iter().for_each(|(host, rate)| host.pace(*rate));
+        processes
     }
 }
+
+/// In kilobits a second.
+const WHILE_JOINING: u32 = 100_000;

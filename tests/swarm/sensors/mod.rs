@@ -89,9 +89,10 @@ fn a_relay_that_stalls_loses_nothing() {
 #[test]
 #[ignore = "needs root, iproute2, nftables and the Intel Lab data in SWING_TEST_DATA"]
 fn sixteen_devices_on_limited_links_match_a_central_computation() {
-    let recording = Recording::intel_lab(16, 16, 6);
-    let mut swarm = lan::LimitedSwarm::start(&recording, &[2000; 16], 0.4, &["--coverage", "0.5", "--fan-out", "3"]);
-    survives_losing_a_tasked_device(&recording, &mut swarm.processes);
+    let recording = Recording::intel_lab(16, 40, 6);
+    let lan = lan::LimitedLan::new(&[2000; 16]);
+    let mut processes = lan.start(&recording, 0.4, &["--coverage", "0.5", "--fan-out", "3"]);
+    survives_losing_a_tasked_device(&recording, &mut processes);
 }
 
 #[test]

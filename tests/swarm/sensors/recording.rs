@@ -40,6 +40,13 @@ impl Recording {
         Self { readings, folder: tempfile::tempdir().unwrap() }
     }
 
+    /// The same with one of the lab's sensors for each device, and all its samples in every window.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn intel_motes(devices: usize, windows: u64) -> Self {
+        let sensors = Self::intel_lab(50, windows, 96);
+        Self { readings: sensors.readings.iter().cycle().take(devices).cloned().collect(), ..sensors }
+    }
+
     /// The arguments that make a process device `dN`, for windows of `window` seconds.
     pub fn arguments(&self, device: usize, window: f64) -> [String; 4] {
         let mut text = String::from("time,name,value\n");
@@ -52,7 +59,12 @@ impl Recording {
 
     /// A tree file in which `d0` is the root and each device has up to `children` children.
     pub fn tree(&self, children: usize) -> PathBuf {
-        let rows = (1..self.readings.len()).map(|device| format!("d{device},d{}\n", (device - 1) / children));
+        self.tree_of(|device| (device - 1) / children)
+    }
+
+    /// A tree file in which `d0` is the root.
+    pub fn tree_of(&self, parent: impl Fn(usize) -> usize) -> PathBuf {
+        let rows = (1..self.readings.len()).map(|device| format!("d{device},d{}\n", parent(device)));
         self.write("tree.csv", &format!("node,parent\nd0,\n{}", rows.collect::<String>()))
     }
 

@@ -5,7 +5,7 @@ use rand_pcg::Pcg64Mcg;
 use swing_actors::tasking::{Costs, Node, Tree, TreeError};
 
 /// The paper's ratios: computing takes twice as long as sending.
-pub const SENSOR: Costs = Costs { compute: 10, transmit: 5, data: 1 };
+pub const SENSOR: Costs = Costs::new(10, 5, 1);
 /// The paper's base station is five times as fast as a sensor.
 pub const BASE_STATION: Costs = Costs { compute: SENSOR.compute / 5, ..SENSOR };
 /// In a tall tree a node joins one of this many of the newest nodes that have room.

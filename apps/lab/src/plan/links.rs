@@ -46,7 +46,7 @@ pub(super) fn tree(path: &Path, root: Option<&str>) -> Result<NamedTree> {
         let compute = uplinks[node].map_or(BASE_STATION, |_| SENSOR).compute * TICKS_PER_UNIT;
         Node {
             parent: uplinks[node].and_then(|link| kept.binary_search(&link.to).ok()),
-            costs: Costs { compute, transmit: uplinks[node].map_or(0, |link| link.cost), data: 1 },
+            costs: Costs::new(compute, uplinks[node].map_or(0, |link| link.cost), 1),
         }
     };
     Ok(NamedTree {

@@ -140,6 +140,9 @@ impl Aggregator {
         match (message, &mut roles.root) {
             (Message::Units { window, units, serial }, root) => {
                 out.extend(serial.map(|serial| Output::Send(from, Message::Ack(serial))));
+                if from != self.me {
+                    roles.relay.note_arrival(now, window, &units);
+                }
                 match root {
                     Some(root) => root.receive(now, window, units, if from == self.me { 0 } else { bytes }),
                     None => roles.relay.receive(window, units),
@@ -153,7 +156,7 @@ impl Aggregator {
             _ if from != roles.master => {}
             (Message::Close(close), _) => {
                 out.extend(close.role.map(|role| role.parent).filter(|to| *to != self.me).map(Output::Connect));
-                roles.relay.close(close);
+                roles.relay.close(now, close);
             }
             (Message::Time { part, asked, time, start }, _) if part == roles.part => {
                 out.extend(roles.set_clock(now, asked, (time, self.how.window), start).map(Output::Tray));

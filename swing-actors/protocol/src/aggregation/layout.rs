@@ -7,11 +7,12 @@ use std::{
 
 use super::{
     Place, Shape,
-    message::{Measured, Micros, Role},
+    message::{Measured, Micros, Role, Unit},
+    meter::{Growth, OVERHEAD},
 };
 use crate::{
     ids::DeviceId,
-    tasking::{Algorithm, Costs, Link, Node, Planner, Simulator, Ticks, Tree, cheapest_paths},
+    tasking::{Algorithm, Costs, Link, LiveCosts, Node, Planner, Simulator, Ticks, Tree, cheapest_paths},
 };
 
 /// Added to each round trip, so that the jitter of quick links does not shape the tree.
@@ -19,9 +20,11 @@ const HOP: Ticks = 5_000;
 /// The round trip of a link that no one has measured: worse than any that is worth using.
 const UNMEASURED: Ticks = 1_000_000;
 /// Stand-ins for the costs of a device that has yet to measure them: a small merge, and Wi-Fi.
-const FIRST_GUESS: Costs = Costs { compute: 100, transmit: 5_000, data: 1 };
+const FIRST_GUESS: Costs = Costs::new(100, 5_000, 1_000);
 /// The plan is renewed when a cost has moved by more than one part in this many.
 const DRIFT: Ticks = 4;
+/// Or when the growth of merged summaries has, by this many hundredths.
+const GROWTH_DRIFT: u8 = 5;
 /// With more devices than this, `exhaustive` would stall the master, and `frontier` stands in.
 const MOST_FOR_EXHAUSTIVE: usize = 16;
 
@@ -48,11 +51,40 @@ pub(super) struct Arranger {
     /// The devices and nodes for which `tasked` was planned.
     planned_for: Vec<(DeviceId, Node)>,
     tasked: Vec<bool>,
+    growth: Growth,
 }
 
 impl Arranger {
     pub(super) fn new(planner: Planner, shape: Shape) -> Self {
-        Self { planner, shape, planned_for: Vec::new(), tasked: Vec::new() }
+        Self { planner, shape, planned_for: Vec::new(), tasked: Vec::new(), growth: Growth::default() }
+    }
+
+    /// Learns from a unit that has reached the master.
+    pub(super) fn observe(&mut self, unit: &Unit) {
+        let unmerged: Option<u64> = unit.covers.iter().map(|cover| cover.costs.size.map(u64::from)).sum();
+        self.growth.observe(unit.covers.len(), unmerged.unwrap_or(0), unit.size());
+    }
+
+    /// The devices as the model's nodes, where a unit is a byte and a tick is a nanosecond.
+    fn nodes(&self, devices: &[&Candidate], parents: &[Option<usize>]) -> Vec<Node> {
+        let size = |device: &Candidate| device.costs.size.map_or(FIRST_GUESS.data, u64::from).max(1);
+        let single = devices.iter().map(|device| size(device)).sum::<u64>() / devices.len().max(1) as u64;
+        // A link is at least as quick as any send that has crossed it.
+        let mut receives = Vec::from_iter(devices.iter().map(|device| device.costs.receive.unwrap_or(0)));
+        for (place, (device, parent)) in devices.iter().zip(parents).enumerate() {
+            let Some((parent, transmit)) = parent.zip(device.costs.transmit) else { continue };
+            [place, parent].into_iter().for_each(|end| receives[end] = receives[end].min(transmit));
+        }
+        let node = |((device, &parent), receive): ((&&Candidate, &Option<usize>), u32)| {
+            let compute = device.costs.compute.map_or(FIRST_GUESS.compute, |time| Ticks::from(time) * 1000 / single);
+            let transmit = device.costs.transmit.map_or(FIRST_GUESS.transmit, Ticks::from);
+            let live =
+                LiveCosts { receive: receive.into(), overhead: OVERHEAD, single, growth: self.growth.hundredths() };
+            // A window's latency ends when the master has every unit, and its own crosses no link.
+            let (compute, transmit) = if parent.is_some() { (compute, transmit) } else { (0, 0) };
+            Node { parent, costs: Costs { compute, transmit, data: size(device), live } }
+        };
+        devices.iter().zip(parents).zip(receives).map(node).collect()
     }
 
     /// Lays out `devices`, of which the first is the master.
@@ -61,36 +93,31 @@ impl Arranger {
             Shape::Measured { fan_out } => self.measured_parents(devices, fan_out.get()),
             Shape::Given(edges) => given_parents(devices, edges),
         };
-        let node = |(device, &parent): (&&Candidate, _)| {
-            let compute = device.costs.compute.map_or(FIRST_GUESS.compute, Ticks::from);
-            let transmit = device.costs.transmit.map_or(FIRST_GUESS.transmit, Ticks::from);
-            Node { parent, costs: Costs { compute, transmit, ..FIRST_GUESS } }
-        };
-        let tree = Tree::new(devices.iter().zip(&parents).map(node).collect()).map_err(|error| error.to_string())?;
+        let tree = Tree::new(self.nodes(devices, &parents)).map_err(|error| error.to_string())?;
         let now: Vec<_> = devices.iter().map(|device| device.id).zip(tree.nodes().iter().copied()).collect();
         if now.len() != self.planned_for.len() || now.iter().zip(&self.planned_for).any(|(a, b)| differs(a, b)) {
             let mut planner = self.planner;
             if planner.algorithm == Algorithm::Exhaustive && devices.len() > MOST_FOR_EXHAUSTIVE {
                 planner.algorithm = Algorithm::Frontier;
             }
-            self.tasked = planner.plan(&tree).map_err(|error| error.to_string())?.tasked;
+            self.tasked = planner.plan_within_budget(&tree).map_err(|error| error.to_string())?.tasked;
             self.planned_for = now;
         }
 
         let mut layout = Layout::default();
-        for ((device, parent), &tasked) in devices.iter().zip(parents).zip(&self.tasked) {
-            let time = |micros: Micros| Duration::from_micros(micros.into());
+        for ((device, &Node { parent, costs }), &tasked) in devices.iter().zip(tree.nodes()).zip(&self.tasked) {
+            let own_send = Duration::from_nanos((costs.data + OVERHEAD) * costs.transmit);
             layout.roles.insert(device.id, Role { parent: devices[parent.unwrap_or(0)].id, tasked });
             layout.places.push(Place {
                 device: device.name.clone(),
                 parent: parent.map(|parent| devices[parent].name.clone()),
                 tasked,
-                compute: device.costs.compute.map(time),
-                transmit: parent.and(device.costs.transmit).map(time),
+                compute: device.costs.compute.map(|micros| Duration::from_micros(micros.into())),
+                transmit: parent.and(device.costs.transmit).map(|_| own_send),
             });
         }
         let is_measured = devices.iter().all(|device| device.costs.compute.and(device.costs.transmit).is_some());
-        layout.predicted = is_measured.then(|| Duration::from_micros(Simulator::new(&tree).latency(&self.tasked)));
+        layout.predicted = is_measured.then(|| Duration::from_nanos(Simulator::new(&tree).latency(&self.tasked)));
         Ok(layout)
     }
 
@@ -149,4 +176,7 @@ fn differs((id, node): &(DeviceId, Node), (old_id, old): &(DeviceId, Node)) -> b
     (id, node.parent) != (old_id, old.parent)
         || node.costs.compute.abs_diff(old.costs.compute) > scale
         || node.costs.transmit.abs_diff(old.costs.transmit) > scale
+        || node.costs.data.abs_diff(old.costs.data) > old.costs.data / DRIFT
+        || node.costs.live.receive.abs_diff(old.costs.live.receive) > scale.max(old.costs.live.receive / DRIFT)
+        || node.costs.live.growth.abs_diff(old.costs.live.growth) > GROWTH_DRIFT
 }

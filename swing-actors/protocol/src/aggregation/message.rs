@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{DeviceId, Incarnation};
 
-/// Measured times travel in microseconds, which is also the planner's tick.
+/// Measured times travel in microseconds.
 pub(super) type Micros = u32;
 
 pub(super) fn micros(time: Duration) -> Micros {
@@ -78,6 +78,14 @@ pub struct Unit {
     pub summary: Bytes,
 }
 
+impl Unit {
+    /// About how many bytes it adds to a message.
+    pub(super) fn size(&self) -> u64 {
+        const COVER_BYTES: usize = 30;
+        (self.summary.len() + COVER_BYTES * self.covers.len()) as u64
+    }
+}
+
 /// A device that a unit covers, and its news for the master.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cover {
@@ -99,9 +107,14 @@ pub struct Supply {
     pub is_lost: bool,
 }
 
-/// A device's times for one unit, once it has measured them.
+/// A device's costs, once it has measured them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Measured {
+    /// The time to merge one unit.
     pub compute: Option<Micros>,
-    pub transmit: Option<Micros>,
+    /// The nanoseconds that a byte takes to its parent, and at best from all its children together.
+    pub transmit: Option<u32>,
+    pub receive: Option<u32>,
+    /// The bytes of its own unit.
+    pub size: Option<u32>,
 }

@@ -16,6 +16,7 @@ mod aggregator;
 mod clock;
 mod layout;
 mod message;
+mod meter;
 mod relay;
 mod root;
 #[cfg(test)]
@@ -122,6 +123,6 @@ pub struct Place {
     pub tasked: bool,
     /// Its measured time to merge a unit.
     pub compute: Option<Duration>,
-    /// Its measured time to send a unit.
+    /// Its measured time to send its own unit.
     pub transmit: Option<Duration>,
 }

@@ -11,7 +11,8 @@ use bytes::Bytes;
 
 use super::{
     MAX_BACKLOG,
-    message::{Close, Cover, Measured, Message, Micros, Role, Unit, micros},
+    message::{Close, Cover, Message, Role, Unit},
+    meter::Meter,
     tray::Sealed,
 };
 use crate::ids::{DeviceId, Incarnation};
@@ -20,8 +21,6 @@ use crate::ids::{DeviceId, Incarnation};
 const ACK_WITHIN: Duration = Duration::from_secs(3);
 /// An untasked device times a trial merge once in this many windows.
 const TRIAL_EVERY: u64 = 16;
-/// A cost is the median of this many measurements, so that one stall does not change the plan.
-const SAMPLES: usize = 5;
 /// The master asks directly for anything older than this many windows.
 const MAX_TURNS: u64 = 64;
 /// More than a swarm has devices.
@@ -38,13 +37,14 @@ pub(super) enum Action {
 /// This device's part in one window.
 struct Turn {
     role: Role,
+    closed_at: Instant,
     own_is_sent: bool,
 }
 
 enum Activity {
     Idle,
     Merging { window: u64, units: Vec<Unit> },
-    Sending { to: DeviceId, since: Instant, units: usize },
+    Sending { to: DeviceId, since: Instant, window: u64, bytes: u64 },
 }
 
 pub(super) struct Relay {
@@ -61,9 +61,7 @@ pub(super) struct Relay {
     reachable: Vec<DeviceId>,
     activity: Activity,
     serial: u32,
-    costs: Measured,
-    computes: Recent,
-    transmits: Recent,
+    meter: Meter,
     is_in_trial: bool,
     actions: VecDeque<Action>,
 }
@@ -82,9 +80,7 @@ impl Relay {
             reachable: Vec::new(),
             activity: Activity::Idle,
             serial: 0,
-            costs: Measured::default(),
-            computes: Recent::default(),
-            transmits: Recent::default(),
+            meter: Meter::default(),
             is_in_trial: false,
             actions: VecDeque::new(),
         }
@@ -95,10 +91,10 @@ impl Relay {
         self.reachable = devices;
     }
 
-    pub fn close(&mut self, Close { window, oldest, role }: Close) {
+    pub fn close(&mut self, now: Instant, Close { window, oldest, role }: Close) {
         self.closed = self.closed.max(window.saturating_add(1));
         if let Some(role) = role {
-            self.turns.insert(window, Turn { role, own_is_sent: false });
+            self.turns.insert(window, Turn { role, closed_at: now, own_is_sent: false });
             let first = oldest.max(window.saturating_sub(MAX_TURNS));
             (self.turns, self.inbox) = (self.turns.split_off(&first), self.inbox.split_off(&first));
         } else {
@@ -121,12 +117,22 @@ impl Relay {
     /// Takes this device's summary of a window.
     pub fn seal(&mut self, window: u64, Sealed { summary, supply }: Sealed<Bytes>) {
         self.sealed = self.sealed.max(window + 1);
-        let is_due =
-            |turn: &Turn| self.costs.compute.is_none() || !turn.role.tasked && window.is_multiple_of(TRIAL_EVERY);
+        let is_due = |turn: &Turn| {
+            self.meter.costs().compute.is_none() || !turn.role.tasked && window.is_multiple_of(TRIAL_EVERY)
+        };
         if self.turns.get(&window).is_some_and(is_due) && !std::mem::replace(&mut self.is_in_trial, true) {
             self.actions.push_back(Action::Trial(summary.clone()));
         }
-        self.own.insert(window, Unit { covers: vec![Cover { part: self.part, supply, costs: self.costs }], summary });
+        let own = Unit { covers: vec![Cover { part: self.part, supply, costs: self.meter.costs() }], summary };
+        self.meter.sealed(window, own.size());
+        self.own.insert(window, own);
+    }
+
+    /// Measures the link by units that have come from a child.
+    pub fn note_arrival(&mut self, now: Instant, window: u64, units: &[Unit]) {
+        if let Some(turn) = self.turns.get(&window) {
+            self.meter.received(window, units.iter().map(Unit::size).sum(), now - turn.closed_at);
+        }
     }
 
     /// Units may come before their window's close does, and then wait for it.
@@ -138,17 +144,17 @@ impl Relay {
     }
 
     pub fn acked(&mut self, now: Instant, serial: u32) {
-        if let Activity::Sending { since, units, .. } = self.activity
+        if let Activity::Sending { since, window, bytes, .. } = self.activity
             && serial == self.serial
         {
-            self.costs.transmit = Some(self.transmits.median_with((now - since) / units as u32));
+            self.meter.sent(window, bytes, now - since);
             self.activity = Activity::Idle;
         }
     }
 
     pub fn measured_compute(&mut self, per_unit: Option<Duration>) {
         self.is_in_trial = false;
-        self.costs.compute = per_unit.map(|time| self.computes.median_with(time)).or(self.costs.compute);
+        per_unit.into_iter().for_each(|time| self.meter.merged(time));
     }
 
     /// If merging failed, the units go on as they are.
@@ -218,25 +224,11 @@ impl Relay {
     fn send(&mut self, now: Instant, window: u64, mut units: Vec<Unit>) {
         // A unit may have waited long, and the master wants the latest costs.
         let own = units.iter_mut().flat_map(|unit| &mut unit.covers).filter(|cover| cover.part == self.part);
-        own.for_each(|cover| cover.costs = self.costs);
+        own.for_each(|cover| cover.costs = self.meter.costs());
         let parent = self.turns.get(&window).map(|turn| turn.role.parent);
         let to = parent.filter(|parent| self.reachable.contains(parent)).unwrap_or(self.master);
         self.serial = self.serial.wrapping_add(1);
-        self.activity = Activity::Sending { to, since: now, units: units.len() };
+        self.activity = Activity::Sending { to, since: now, window, bytes: units.iter().map(Unit::size).sum() };
         self.actions.push_back(Action::Send(to, Message::Units { window, units, serial: Some(self.serial) }));
-    }
-}
-
-/// The latest measurements of one cost.
-#[derive(Default)]
-struct Recent(VecDeque<Micros>);
-
-impl Recent {
-    fn median_with(&mut self, sample: Duration) -> Micros {
-        self.0.push_front(micros(sample));
-        self.0.truncate(SAMPLES);
-        let mut sorted = Vec::from(self.0.clone());
-        sorted.sort_unstable();
-        sorted[(sorted.len() - 1) / 2]
     }
 }

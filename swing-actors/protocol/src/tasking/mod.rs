@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use exhaustive::TooManyPlans;
 pub use links::{Link, cheapest_paths};
 pub use model::{Batch, Simulator, Step};
-pub use tree::{Costs, MAX_NODES, Node, Ticks, Tree, TreeError};
+pub use tree::{Costs, LiveCosts, MAX_NODES, Node, Ticks, Tree, TreeError};
 
 /// The share of eligible nodes that may be tasked, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +114,15 @@ impl Planner {
     /// A planner with seed 0.
     pub fn new(algorithm: Algorithm, coverage: Coverage) -> Self {
         Self { algorithm, coverage, seed: 0, greedy_share: None }
+    }
+
+    /// Like [`Self::plan`], but `random` draws as many nodes as the others may task, where the paper's tosses coins.
+    pub fn plan_within_budget(&self, tree: &Tree) -> Result<Plan, TooManyPlans> {
+        if self.algorithm != Algorithm::Random {
+            return self.plan(tree);
+        }
+        let tasked = random::draw(tree, self.coverage, self.seed);
+        Ok(Plan { latency: Simulator::new(tree).latency(&tasked), tasked })
     }
 
     /// Plans `tree`. Only `exhaustive` can refuse.

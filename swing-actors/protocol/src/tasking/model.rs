@@ -1,11 +1,12 @@
 //! The aggregation model: when data moves, given which nodes are tasked.
 //!
 //! A node's sends depend only on what its children send, so one pass from the leaves up is an
-//! exact simulation and needs no event queue.
+//! exact simulation and needs no event queue. That still holds with [`LiveCosts`]: a node's link serves
+//! its children's sends in the order in which they would have ended, and delays any that come too close together.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, Ticks, Tree};
+use super::{Costs, LiveCosts, Ticks, Tree};
 
 /// Units that reach a node together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +15,32 @@ pub struct Batch {
     pub at: Ticks,
     /// How many they are.
     pub units: u64,
+    /// How many more they would be without merging, where the size of a merged summary depends on that.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub saved: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Batch {
+    /// Takes in the units of another batch.
+    pub(super) fn add(&mut self, other: Self) {
+        (self.units, self.saved) = (self.units + other.units, self.saved + other.saved);
+    }
+}
+
+impl LiveCosts {
+    fn merge(self, batch: Batch) -> Batch {
+        if self.single == 0 {
+            return Batch { units: 1, ..batch };
+        }
+        let (unmerged, single) = (batch.units + batch.saved, self.single as f64);
+        let size = single * (unmerged as f64 / single).powf(f64::from(self.growth) / 100.0);
+        let units = batch.units.min(size.round() as u64);
+        Batch { units, saved: unmerged - units, ..batch }
+    }
 }
 
 /// A node's work on one batch.
@@ -33,37 +60,41 @@ impl Costs {
     /// The root only computes, which takes as long as it would take a relay without data of its
     /// own to send at that cost.
     pub(super) fn as_root(self) -> Self {
-        Self { compute: 0, transmit: self.compute, data: 0 }
+        Self { compute: 0, transmit: self.compute, data: 0, live: LiveCosts { overhead: 0, ..self.live } }
     }
 
     /// Plays the node's part, given `arrivals` in order of time. Returns when it falls idle.
     pub(super) fn play(self, tasked: bool, arrivals: &[Batch], mut on: impl FnMut(Step)) -> Ticks {
-        let own = self.step(false, 0, self.data);
+        let own = self.step(false, Batch { units: self.data, ..Batch::default() });
         if self.data > 0 {
             on(own);
         }
         let mut idle = own.sent.at;
-        let mut arrivals = arrivals.iter().peekable();
-        while let Some(first) = arrivals.next() {
-            let start = idle.max(first.at);
-            let mut taken = first.units;
-            while let Some(waiting) = arrivals.next_if(|batch| batch.at <= start) {
-                taken += waiting.units;
+        let mut link_is_free = 0;
+        let receive = |batch: &Batch| {
+            link_is_free = batch.at.max(link_is_free + (batch.units + self.live.overhead) * self.live.receive);
+            Batch { at: link_is_free, ..*batch }
+        };
+        let mut arrivals = arrivals.iter().map(receive).peekable();
+        while let Some(mut taken) = arrivals.next() {
+            taken.at = taken.at.max(idle);
+            while let Some(waiting) = arrivals.next_if(|batch| batch.at <= taken.at) {
+                taken.add(waiting);
             }
-            let step = self.step(tasked, start, taken);
+            let step = self.step(tasked, taken);
             idle = step.sent.at;
             on(step);
         }
         idle
     }
 
-    fn step(self, tasked: bool, start: Ticks, taken: u64) -> Step {
-        let (computed, units) = match tasked {
-            true => (start + taken * self.compute, 1),
-            false => (start, taken),
+    fn step(self, tasked: bool, taken: Batch) -> Step {
+        let (computed, sent) = match tasked {
+            true => (taken.at + taken.units * self.compute, self.live.merge(taken)),
+            false => (taken.at, taken),
         };
-        let at = computed + units * self.transmit;
-        Step { start, taken, computed, sent: Batch { at, units } }
+        let at = computed + (sent.units + self.live.overhead) * self.transmit;
+        Step { start: taken.at, taken: taken.units, computed, sent: Batch { at, ..sent } }
     }
 }
 

@@ -13,7 +13,7 @@ fn trees(most_nodes: usize) -> impl Strategy<Value = Tree> {
     prop::collection::vec(node, 1..=most_nodes).prop_map(|nodes| {
         let nodes = nodes.into_iter().enumerate().map(|(node, (parent, compute, transmit, data))| Node {
             parent: (node > 0).then(|| parent.index(node)),
-            costs: Costs { compute, transmit, data },
+            costs: Costs::new(compute, transmit, data),
         });
         Tree::new(nodes.collect()).unwrap()
     })
@@ -75,6 +75,47 @@ proptest! {
     }
 }
 
+/// A root, its child, and that one's four children, each with 100 units.
+fn broom(live: LiveCosts) -> Tree {
+    let node = |parent| Node { parent, costs: Costs { live, ..Costs::new(0, 1, 100) } };
+    Tree::new([None, Some(0), Some(1), Some(1), Some(1), Some(1)].map(node).into()).unwrap()
+}
+
+#[test]
+fn children_share_their_parents_link_and_a_merged_summary_grows() {
+    let (untasked, tasked) = ([false; 6], [false, true, false, false, false, false]);
+    let growing = LiveCosts { single: 100, growth: 50, ..LiveCosts::default() };
+    assert_eq!(Simulator::new(&broom(growing)).latency(&untasked), 100 + 400);
+    assert_eq!(Simulator::new(&broom(growing)).latency(&tasked), 100 + 200);
+    assert_eq!(Simulator::new(&broom(LiveCosts { overhead: 10, ..growing })).latency(&tasked), 110 + 210);
+    let steps = &Simulator::new(&broom(LiveCosts { receive: 3, ..growing })).timeline(&tasked)[1];
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.start)), [0, 300, 600, 900, 1200]);
+}
+
+#[test]
+fn frontier_keeps_up_with_genetic_on_live_costs_and_random_keeps_to_the_budget() {
+    use rand::{RngExt, SeedableRng};
+    for (seed, share) in (0..12).zip([0.1, 0.3].into_iter().cycle()) {
+        let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
+        let node = |node: usize| {
+            let transmit = rng.random_range(10_000..70_000);
+            let live = LiveCosts { receive: transmit, overhead: 200, single: 1200, growth: 55 };
+            let parent = (node > 0).then(|| rng.random_range(node.saturating_sub(15)..node));
+            Node { parent, costs: Costs { live, ..Costs::new(20, transmit, 1200) } }
+        };
+        let tree = Tree::new((0..50).map(node).collect()).unwrap();
+        let plan = |algorithm| Planner::new(algorithm, coverage(share)).plan_within_budget(&tree).unwrap();
+        let [frontier, genetic, random] = [Algorithm::Frontier, Algorithm::Genetic, Algorithm::Random].map(plan);
+        assert!(
+            frontier.latency * 100 <= genetic.latency * 105,
+            "{seed}: {} and {}",
+            frontier.latency,
+            genetic.latency
+        );
+        assert_eq!(random.tasked.iter().filter(|is| **is).count(), coverage(share).budget(tree.eligible().len()));
+    }
+}
+
 #[test]
 fn the_budget_is_the_floor_of_the_decimal_product() {
     assert_eq!([0.29, 0.295, 1.0].map(|share| coverage(share).budget(100)), [29, 29, 100]);
@@ -82,10 +123,8 @@ fn the_budget_is_the_floor_of_the_decimal_product() {
 
 #[test]
 fn greedy_leaves_small_subtrees_to_randoms_toss() {
-    let nodes = (0..60usize).map(|node| Node {
-        parent: node.checked_sub(1).map(|node| node / 2),
-        costs: Costs { compute: 10, transmit: 5, data: 1 },
-    });
+    let nodes =
+        (0..60usize).map(|node| Node { parent: node.checked_sub(1).map(|node| node / 2), costs: Costs::new(10, 5, 1) });
     let tree = Tree::new(nodes.collect()).unwrap();
     let tossed = random::plan(&tree, coverage(0.5), 3);
     assert_eq!(greedy::plan(&tree, usize::MAX, 1.0, tossed.clone()), tossed);
@@ -94,7 +133,7 @@ fn greedy_leaves_small_subtrees_to_randoms_toss() {
 
 #[test]
 fn a_deep_chain_is_planned_in_bounded_messages() {
-    let costs = Costs { compute: 10, transmit: 5, data: 1 };
+    let costs = Costs::new(10, 5, 1);
     let tree = Tree::new((0..20_000usize).map(|node| Node { parent: node.checked_sub(1), costs }).collect()).unwrap();
     let mut sent = 0usize;
     let tasked = frontier::plan(&tree, coverage(0.3), |message| {

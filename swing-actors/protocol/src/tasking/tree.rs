@@ -20,6 +20,28 @@ pub struct Costs {
     pub transmit: Ticks,
     /// The units that the node starts with.
     pub data: u64,
+    /// What the paper's model leaves out.
+    pub live: LiveCosts,
+}
+
+impl Costs {
+    /// Costs in the paper's model.
+    pub const fn new(compute: Ticks, transmit: Ticks, data: u64) -> Self {
+        Self { compute, transmit, data, live: LiveCosts { receive: 0, overhead: 0, single: 0, growth: 0 } }
+    }
+}
+
+/// The further costs of a live tree, in which a unit is a byte. In the paper's model they are all 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveCosts {
+    /// The time that a unit takes on the node's own link, which all its children share.
+    pub receive: Ticks,
+    /// What each send carries beside its data, in units.
+    pub overhead: u64,
+    /// The units in one device's summary. With 0, any merge gives one unit.
+    pub single: u64,
+    /// The summary of n devices is n to the power of this many hundredths times as large as that of one.
+    pub growth: u8,
 }
 
 /// One node of a tree. Nodes are known by their place in the list that made the tree.
@@ -109,8 +131,9 @@ impl Tree {
         let mut bound = 0.0;
         for &node in &self.post_order {
             let Node { parent, costs } = self.nodes[node];
-            below[node] += costs.data as f64;
-            bound += (below[node] + 1.0) * (1.0 + costs.compute as f64 + costs.transmit as f64);
+            below[node] += (costs.data + costs.live.overhead) as f64;
+            bound +=
+                (below[node] + 1.0) * (1.0 + costs.compute as f64 + costs.transmit as f64 + costs.live.receive as f64);
             if let Some(parent) = parent {
                 below[parent] += below[node];
             }

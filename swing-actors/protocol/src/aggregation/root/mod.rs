@@ -128,7 +128,9 @@ impl Root {
 
     /// Takes each unit that covers only devices that owe this window.
     pub fn receive(&mut self, now: Instant, window: u64, units: Vec<Unit>, mut bytes: usize) {
-        for Unit { covers, summary } in units {
+        for unit in units {
+            self.arranger.observe(&unit);
+            let Unit { covers, summary } = unit;
             let owing = |part| self.members.iter().position(|member| member.part == part && member.owes(window));
             let indices: BTreeSet<_> = covers.iter().filter_map(|cover| owing(cover.part)).collect();
             if indices.len() != covers.len() || covers.is_empty() {

@@ -44,9 +44,12 @@ impl Agent {
             0 if !self.is_root => (brief.coverage.share() as f32).min(MOST_TASKED),
             _ => f32::from(self.tasked),
         };
+        // Where merged summaries grow, part of a unit goes on even from a tasked node.
+        let passed_on = 1.0 - chance_tasked * (1.0 - (f32::from(self.costs.live.growth) / 100.0).powi(2));
+        let receive = self.costs.live.receive as f32;
         let onward = Brief {
-            price: chance_tasked * compute + (1.0 - chance_tasked) * (transmit + ONWARD_SHARE * brief.price),
-            pace: if self.is_root { transmit } else { transmit.min(compute) },
+            price: receive.max(chance_tasked * compute + passed_on * (transmit + ONWARD_SHARE * brief.price)),
+            pace: receive.max(if self.is_root { transmit } else { transmit.min(compute) }),
             deadline: brief.deadline.saturating_sub(self.costs.transmit),
             ..brief
         };

@@ -34,15 +34,15 @@ impl Flow {
         self.0.clear();
         let (mut a, mut b) = (a.batches(), b.batches());
         while let ([x, after_x @ ..], [y, after_y @ ..]) = (a, b) {
-            let at = x.at.min(y.at);
-            let mut units = 0;
-            if x.at == at {
-                (units, a) = (x.units, after_x);
+            let mut both = Batch { at: x.at.min(y.at), ..Batch::default() };
+            if x.at == both.at {
+                (both, a) = (*x, after_x);
             }
-            if y.at == at {
-                (units, b) = (units + y.units, after_y);
+            if y.at == both.at {
+                both.add(*y);
+                b = after_y;
             }
-            self.0.push(Batch { at, units });
+            self.0.push(both);
         }
         self.0.extend_from_slice(a);
         self.0.extend_from_slice(b);
@@ -58,8 +58,9 @@ impl Flow {
 
     fn limit(&mut self, most: usize) {
         if self.0.len() > most {
-            let earliest: u64 = self.0.drain(..self.0.len() - most).map(|batch| batch.units).sum();
-            self.0[0].units += earliest;
+            let mut earliest = Batch::default();
+            self.0.drain(..self.0.len() - most).for_each(|batch| earliest.add(batch));
+            self.0[0].add(earliest);
         }
     }
 }
