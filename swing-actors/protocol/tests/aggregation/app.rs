@@ -12,7 +12,7 @@ use swing_protocol::{
     ids::{DeviceId, NodeId},
     machine::{
         Machine,
-        node::threads::{Entry, Step, UnitError},
+        node::threads::{self, Entry, Step, UnitError},
         supervisor,
     },
     membership::{Neighbour, Phase},
@@ -130,9 +130,9 @@ fn tuple(number: u64, now: Duration) -> Reading {
 }
 
 impl App for Sensors {
-    fn open(&mut self, at: Place, input: &OsStr) -> bool {
+    fn open(&mut self, at: Place, input: &OsStr) -> threads::Opened {
         self.sources.insert(at.thread, (input.to_str().unwrap().into(), Duration::ZERO));
-        input.to_str().unwrap().starts_with("probe")
+        threads::Opened { live: input.to_str().unwrap().starts_with("probe"), ..threads::Opened::default() }
     }
 
     fn read(&mut self, at: Place, now: Duration, seq: u64, room: (usize, usize)) -> Reading {

@@ -121,8 +121,12 @@ impl Case {
         let mut world = World::new(app, topology(), hosts, seed, origin);
         world.shuffle(self.delay);
         let patience = if self.is_patient { LONG_PATIENCE } else { 20 * SECOND };
-        let job =
-            Job { rules: Rules { min_workers: count as u32 - 1, ..Rules::default() }, patience, unit_timeout: None };
+        let job = Job {
+            rules: Rules { min_workers: count as u32 - 1, ..Rules::default() },
+            patience,
+            unit_timeout: None,
+            resume: None,
+        };
         (0..count).for_each(|host| _ = world.start(self.setup(host), (host == 0).then(|| job.clone())));
 
         let steps =
