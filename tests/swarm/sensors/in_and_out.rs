@@ -24,7 +24,7 @@ fn only_current_messages_count_also_across_a_restart_of_the_broker() {
     broker.publish("zigbee2mqtt/west", r#"{"heat":1}"#, &["--retain"]);
     counted(1.0);
     drop(broker);
-    master.wait_for_stderr("reconnecting");
+    master.wait_for_stderr("reopening mqtt:");
     let broker = start();
     broker.wait_for_subscribers(1);
     broker.publish("esphome/east/status", "online", &[]);
