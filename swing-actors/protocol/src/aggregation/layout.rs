@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Place, Shape,
-    message::{Measured, Micros, Role, Unit},
+    message::{Gather, Measured, Micros, Role, Unit, micros},
     meter::{Growth, OVERHEAD},
 };
 use crate::{
@@ -25,6 +25,9 @@ const FIRST_GUESS: Costs = Costs::new(100, 5_000, 1_000);
 const DRIFT: Ticks = 4;
 /// Or when the growth of merged summaries has, by this many hundredths.
 const GROWTH_DRIFT: u8 = 5;
+/// A tasked device waits twice as long as its subtree should take, but within these bounds. The first allows for a busy
+/// device, and the second ends before the master would ask for the units directly.
+const GATHER_WITHIN: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(1500));
 /// With more devices than this, `exhaustive` would stall the master, and `frontier` stands in.
 const MOST_FOR_EXHAUSTIVE: usize = 16;
 
@@ -105,9 +108,15 @@ impl Arranger {
         }
 
         let mut layout = Layout::default();
-        for ((device, &Node { parent, costs }), &tasked) in devices.iter().zip(tree.nodes()).zip(&self.tasked) {
+        let timeline = Simulator::new(&tree).timeline(&self.tasked);
+        for (place, (device, &Node { parent, costs })) in devices.iter().zip(tree.nodes()).enumerate() {
+            let tasked = self.tasked[place];
+            let gather = timeline[place].first().filter(|_| tasked).map(|step| Gather {
+                devices: tree.subtree_size(place) as u32,
+                within: micros(Duration::from_nanos(2 * step.start).clamp(GATHER_WITHIN.0, GATHER_WITHIN.1)),
+            });
             let own_send = Duration::from_nanos((costs.data + OVERHEAD) * costs.transmit);
-            layout.roles.insert(device.id, Role { parent: devices[parent.unwrap_or(0)].id, tasked });
+            layout.roles.insert(device.id, Role { parent: devices[parent.unwrap_or(0)].id, gather });
             layout.places.push(Place {
                 device: device.name.clone(),
                 parent: parent.map(|parent| devices[parent].name.clone()),

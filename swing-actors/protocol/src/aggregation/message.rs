@@ -68,7 +68,17 @@ pub struct Close {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Role {
     pub parent: DeviceId,
-    pub tasked: bool,
+    /// `None` unless it is tasked.
+    pub gather: Option<Gather>,
+}
+
+/// What a tasked device waits for before it merges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gather {
+    /// How many devices its subtree has, itself included.
+    pub devices: u32,
+    /// After this long it goes on with what it has, so a failure below it holds the others up no longer.
+    pub within: Micros,
 }
 
 /// The summary of one or more devices' items in one window.

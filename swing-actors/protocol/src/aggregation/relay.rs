@@ -1,6 +1,6 @@
-//! One device's part in the tree. It behaves as a node of the model does: it sends its own unit,
-//! and then, whenever it is idle, takes all that has arrived, merges it if it is tasked, and sends
-//! it on. A send lasts until the parent's ACK.
+//! One device's part in the tree. An untasked device sends its own unit, and then, whenever it is idle, all that has
+//! arrived. A tasked one first waits for its subtree, and sends one merged unit: if it did not wait, units would come
+//! over its link no faster than they leave, and it would seldom have two to merge. A send lasts until the parent's ACK.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -38,6 +38,8 @@ pub(super) enum Action {
 struct Turn {
     role: Role,
     closed_at: Instant,
+    /// Until then, it waits for the rest of its subtree.
+    gathers_until: Option<Instant>,
     own_is_sent: bool,
 }
 
@@ -94,7 +96,8 @@ impl Relay {
     pub fn close(&mut self, now: Instant, Close { window, oldest, role }: Close) {
         self.closed = self.closed.max(window.saturating_add(1));
         if let Some(role) = role {
-            self.turns.insert(window, Turn { role, closed_at: now, own_is_sent: false });
+            let gathers_until = role.gather.map(|gather| now + Duration::from_micros(gather.within.into()));
+            self.turns.insert(window, Turn { role, closed_at: now, gathers_until, own_is_sent: false });
             let first = oldest.max(window.saturating_sub(MAX_TURNS));
             (self.turns, self.inbox) = (self.turns.split_off(&first), self.inbox.split_off(&first));
         } else {
@@ -118,7 +121,7 @@ impl Relay {
     pub fn seal(&mut self, window: u64, Sealed { summary, supply }: Sealed<Bytes>) {
         self.sealed = self.sealed.max(window + 1);
         let is_due = |turn: &Turn| {
-            self.meter.costs().compute.is_none() || !turn.role.tasked && window.is_multiple_of(TRIAL_EVERY)
+            self.meter.costs().compute.is_none() || turn.role.gather.is_none() && window.is_multiple_of(TRIAL_EVERY)
         };
         if self.turns.get(&window).is_some_and(is_due) && !std::mem::replace(&mut self.is_in_trial, true) {
             self.actions.push_back(Action::Trial(summary.clone()));
@@ -171,6 +174,7 @@ impl Relay {
     pub fn poll(&mut self, now: Instant) -> Option<Action> {
         if self.actions.is_empty() {
             self.answer_master();
+            self.turns.values_mut().for_each(|turn| _ = turn.gathers_until.take_if(|until| now >= *until));
             if let Activity::Sending { to, since, .. } = self.activity {
                 if to != self.master && !self.reachable.contains(&to) {
                     self.activity = Activity::Idle;
@@ -189,7 +193,8 @@ impl Relay {
     pub fn next_wake(&self) -> Option<Instant> {
         match self.activity {
             Activity::Sending { since, .. } => Some(since + ACK_WITHIN),
-            Activity::Idle | Activity::Merging { .. } => None,
+            Activity::Idle => self.turns.values().filter_map(|turn| turn.gathers_until).min(),
+            Activity::Merging { .. } => None,
         }
     }
 
@@ -205,18 +210,25 @@ impl Relay {
     /// The oldest window goes first, and within it the device's own unit.
     fn take_work(&mut self, now: Instant) {
         for (&window, turn) in &mut self.turns {
-            if let Some(own) = self.own.get(&window).filter(|_| !turn.own_is_sent).cloned() {
-                turn.own_is_sent = true;
-                return self.send(now, window, vec![own]);
-            }
-            match self.inbox.remove(&window) {
-                Some(units) if turn.role.tasked && units.len() > 1 => {
-                    self.actions.push_back(Action::Merge(units.iter().map(|unit| unit.summary.clone()).collect()));
-                    self.activity = Activity::Merging { window, units };
-                    return;
+            let own = self.own.get(&window).filter(|_| !turn.own_is_sent);
+            if let Some(gather) = turn.role.gather.filter(|_| turn.gathers_until.is_some()) {
+                let units = self.inbox.get(&window).into_iter().flatten().chain(own);
+                if units.map(|unit| unit.covers.len()).sum::<usize>() < gather.devices as usize {
+                    continue;
                 }
-                Some(units) if !units.is_empty() => return self.send(now, window, units),
-                _ => {}
+                turn.gathers_until = None;
+            }
+            let (is_tasked, mut units) = (turn.role.gather.is_some(), Vec::from_iter(own.cloned()));
+            turn.own_is_sent |= own.is_some();
+            if is_tasked || units.is_empty() {
+                units.extend(self.inbox.remove(&window).into_iter().flatten());
+            }
+            if is_tasked && units.len() > 1 {
+                self.actions.push_back(Action::Merge(units.iter().map(|unit| unit.summary.clone()).collect()));
+                self.activity = Activity::Merging { window, units };
+                return;
+            } else if !units.is_empty() {
+                return self.send(now, window, units);
             }
         }
     }

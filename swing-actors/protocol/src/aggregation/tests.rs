@@ -164,7 +164,7 @@ fn tasked_devices_merge_and_the_model_predicts() {
     let mut swarm = Swarm::new(40, 0, 0.0);
     swarm.finish();
     let last = swarm.results.last().unwrap();
-    assert!(last.summary.len() < 30, "{} units reached the root", last.summary.len());
+    assert!(last.summary.len() < 15, "{} units reached the root", last.summary.len());
     assert!(last.gathering.predicted.is_some());
 }
 

@@ -65,17 +65,23 @@ impl Costs {
 
     /// Plays the node's part, given `arrivals` in order of time. Returns when it falls idle.
     pub(super) fn play(self, tasked: bool, arrivals: &[Batch], mut on: impl FnMut(Step)) -> Ticks {
-        let own = self.step(false, Batch { units: self.data, ..Batch::default() });
-        if self.data > 0 {
-            on(own);
-        }
-        let mut idle = own.sent.at;
         let mut link_is_free = 0;
         let receive = |batch: &Batch| {
             link_is_free = batch.at.max(link_is_free + (batch.units + self.live.overhead) * self.live.receive);
             Batch { at: link_is_free, ..*batch }
         };
         let mut arrivals = arrivals.iter().map(receive).peekable();
+        let mut first = Batch { units: self.data, ..Batch::default() };
+        let gathers = tasked && self.live.single > 0;
+        while let Some(batch) = arrivals.next_if(|_| gathers) {
+            first.add(batch);
+            first.at = batch.at;
+        }
+        let own = self.step(gathers, first);
+        if first.units > 0 {
+            on(own);
+        }
+        let mut idle = own.sent.at;
         while let Some(mut taken) = arrivals.next() {
             taken.at = taken.at.max(idle);
             while let Some(waiting) = arrivals.next_if(|batch| batch.at <= taken.at) {

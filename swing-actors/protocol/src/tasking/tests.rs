@@ -86,9 +86,9 @@ fn children_share_their_parents_link_and_a_merged_summary_grows() {
     let (untasked, tasked) = ([false; 6], [false, true, false, false, false, false]);
     let growing = LiveCosts { single: 100, growth: 50, ..LiveCosts::default() };
     assert_eq!(Simulator::new(&broom(growing)).latency(&untasked), 100 + 400);
-    assert_eq!(Simulator::new(&broom(growing)).latency(&tasked), 100 + 200);
-    assert_eq!(Simulator::new(&broom(LiveCosts { overhead: 10, ..growing })).latency(&tasked), 110 + 210);
-    let steps = &Simulator::new(&broom(LiveCosts { receive: 3, ..growing })).timeline(&tasked)[1];
+    assert_eq!(Simulator::new(&broom(growing)).latency(&tasked), 100 + 224);
+    assert_eq!(Simulator::new(&broom(LiveCosts { overhead: 10, ..growing })).latency(&tasked), 110 + 234);
+    let steps = &Simulator::new(&broom(LiveCosts { receive: 3, ..growing })).timeline(&untasked)[1];
     assert_eq!(Vec::from_iter(steps.iter().map(|step| step.start)), [0, 300, 600, 900, 1200]);
 }
 

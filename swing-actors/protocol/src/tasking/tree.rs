@@ -38,7 +38,8 @@ pub struct LiveCosts {
     pub receive: Ticks,
     /// What each send carries beside its data, in units.
     pub overhead: u64,
-    /// The units in one device's summary. With 0, any merge gives one unit.
+    /// The units in one device's summary. With 0, a tasked node works as the paper's do. Otherwise it waits for its
+    /// whole subtree, and sends one summary of that and its own data.
     pub single: u64,
     /// The summary of n devices is n to the power of this many hundredths times as large as that of one.
     pub growth: u8,

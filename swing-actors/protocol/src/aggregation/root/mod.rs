@@ -239,7 +239,7 @@ impl Root {
                 member.direct_before = member.direct_before.max(self.closed);
             } else if member.last.is_none() {
                 let role = self.layout.roles.get(&member.candidate.id).copied();
-                let role = role.or(Some(Role { parent: self.me, tasked: false }));
+                let role = role.or(Some(Role { parent: self.me, gather: None }));
                 let close = Close { window, oldest: member.oldest_owed().min(self.reported), role };
                 out.push(Output::Send(member.candidate.id, Message::Close(close)));
             }
