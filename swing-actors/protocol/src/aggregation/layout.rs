@@ -25,6 +25,8 @@ const FIRST_GUESS: Costs = Costs::new(100, 5_000, 1_000);
 const DRIFT: Ticks = 4;
 /// Or when the growth of merged summaries has, by this many hundredths.
 const GROWTH_DRIFT: u8 = 5;
+/// On the same tree, a new plan must gain one part in this many, since costs are measured under the plan that is in use.
+const LEAST_GAIN: Ticks = 50;
 /// A tasked device waits twice as long as its subtree should take, but within these bounds. The first allows for a busy
 /// device, and the second ends before the master would ask for the units directly.
 const GATHER_WITHIN: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(1500));
@@ -103,7 +105,12 @@ impl Arranger {
             if planner.algorithm == Algorithm::Exhaustive && devices.len() > MOST_FOR_EXHAUSTIVE {
                 planner.algorithm = Algorithm::Frontier;
             }
-            self.tasked = planner.plan_within_budget(&tree).map_err(|error| error.to_string())?.tasked;
+            let plan = planner.plan_within_budget(&tree).map_err(|error| error.to_string())?;
+            let shape = |(id, node): &(DeviceId, Node)| (*id, node.parent);
+            let is_same_tree = now.iter().map(shape).eq(self.planned_for.iter().map(shape));
+            if !is_same_tree || plan.latency + plan.latency / LEAST_GAIN < Simulator::new(&tree).latency(&self.tasked) {
+                self.tasked = plan.tasked;
+            }
             self.planned_for = now;
         }
 

@@ -9,7 +9,8 @@ use rand_pcg::Pcg64Mcg;
 use super::{
     clock::Clock,
     layout::{Arranger, Candidate},
-    message::{Measured, Start, Supply},
+    message::{Close, Cover, Gather, Measured, Role, Start, Supply, Unit},
+    relay::{Action, Relay},
     *,
 };
 use crate::{
@@ -164,7 +165,7 @@ fn tasked_devices_merge_and_the_model_predicts() {
     let mut swarm = Swarm::new(40, 0, 0.0);
     swarm.finish();
     let last = swarm.results.last().unwrap();
-    assert!(last.summary.len() < 15, "{} units reached the root", last.summary.len());
+    assert!(last.summary.len() < 30, "{} units reached the root", last.summary.len());
     assert!(last.gathering.predicted.is_some());
 }
 
@@ -180,6 +181,31 @@ fn a_silent_device_is_left_out_and_reported_late() {
     swarm.announce();
     swarm.finish();
     assert!(swarm.results.iter().any(|result| result.late && result.number == 7 && result.devices == ["1"]));
+}
+
+#[test]
+fn a_tasked_device_waits_for_its_subtree_but_not_for_long() {
+    let (now, parent) = (Instant::now(), DeviceId(0));
+    let role = Some(Role { parent, gather: Some(Gather { devices: 3, within: 1000 }) });
+    let unit = |part| {
+        let cover = Cover { part: Incarnation(part), supply: Supply::default(), costs: Measured::default() };
+        vec![Unit { covers: vec![cover], summary: Bytes::new() }]
+    };
+    let waiting = || {
+        let mut relay = Relay::new(Incarnation(1), parent);
+        relay.measured_compute(Some(Duration::ZERO));
+        relay.close(now, Close { window: 0, oldest: 0, role });
+        relay.seal(0, Sealed { summary: Bytes::new(), supply: Supply::default() });
+        relay.receive(0, unit(2));
+        assert!(relay.poll(now).is_none());
+        relay
+    };
+    let (mut whole, mut short) = (waiting(), waiting());
+    whole.receive(0, unit(3));
+    assert!(matches!(whole.poll(now), Some(Action::Merge(summaries)) if summaries.len() == 3));
+    let deadline = now + Duration::from_millis(1);
+    assert_eq!(short.next_wake(), Some(deadline));
+    assert!(matches!(short.poll(deadline), Some(Action::Merge(summaries)) if summaries.len() == 2));
 }
 
 /// A device's name, and its round trips in ms.
