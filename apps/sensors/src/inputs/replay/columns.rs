@@ -9,6 +9,7 @@ use super::{
     stamp::Stamp,
     times::{Times, names_a_time},
 };
+use crate::Tags;
 use crate::inputs::{
     MAX_NAMES,
     names::{NAME_FIELDS, VALUE_FIELDS, of_field},
@@ -55,6 +56,8 @@ pub(super) struct Columns {
     pub unit: Option<usize>,
     /// Those whose text names a row's readings, in order of precedence.
     series: Vec<usize>,
+    /// Those that readings are grouped by, each with its tag's key.
+    tags: Vec<(String, usize)>,
     /// InfluxDB's `_field`.
     field: Option<usize>,
     /// Whether each row has a value that another cell names, and the column of that.
@@ -63,7 +66,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn of(table: &Table) -> Result<(Self, Option<Times>)> {
+    pub fn of(table: &Table, by: &[String]) -> Result<(Self, Option<Times>)> {
         let header = table.header();
         let width = header.cells.len();
         ensure!(width <= MAX_NAMES, "it has over {MAX_NAMES} columns; split it");
@@ -93,6 +96,8 @@ impl Columns {
             (false, None) => all_of(&["entity_id", "statistic_id", "iox::measurement"]),
         };
         series.truncate(if is_influx { 2 } else { 1 });
+        let tags = Vec::from_iter(by.iter().filter_map(|key| Some((key.clone(), header.column(key)?))));
+        used.extend(tags.iter().map(|(_, column)| column));
         used.extend(series.iter().chain(&field).chain(&unit));
         used.extend(all_of(&BOOKKEEPING).into_iter().filter(|_| is_influx));
         // A first column with no name is a data frame's index.
@@ -111,12 +116,20 @@ impl Columns {
             let is_new = seen.insert(legible(name, header.line)?.to_lowercase());
             ensure!(is_new, "line {}: two columns are named {name:?}; rename one", header.line);
         }
-        Ok((Self { readings, texts, unit, series, field, is_long: long_value.is_some(), value: long_value }, times))
+        Ok((
+            Self { readings, texts, unit, series, tags, field, is_long: long_value.is_some(), value: long_value },
+            times,
+        ))
     }
 
     /// What a row's readings are of, if it says.
     pub fn series<'a>(&self, row: &'a Row) -> &'a str {
         self.series.iter().map(|&column| row.cell(column)).find(|cell| !cell.is_empty()).unwrap_or("")
+    }
+
+    pub fn tags(&self, row: &Row) -> Result<Tags> {
+        let tag = |(key, column): &(String, usize)| Ok((key.clone(), legible(row.cell(*column), row.line)?.into()));
+        self.tags.iter().map(tag).collect()
     }
 
     /// The name of the reading in a cell.
