@@ -125,6 +125,9 @@ impl Roster {
                 self.plan.members.push(Member { presence: Presence::Away, ..member });
             }
         }
+        let is_read_again =
+            |was: &&StreamInfo| self.plan.streams.iter().any(|it| it.name == was.name && it.id != was.id);
+        let reread = Vec::from_iter(old.streams.iter().filter(|it| !it.live).filter(is_read_again).map(|it| it.source));
         for mut stream in old.streams {
             self.any_ended |= matches!(stream.state, StreamState::Finished { .. });
             if self.plan.stream(stream.id).is_none() {
@@ -139,7 +142,7 @@ impl Roster {
         if is_first {
             self.plan.phase = Phase::Running;
         }
-        old.seats.into_iter().for_each(|seat| self.inherit_seat(seat, is_first, &restarted));
+        old.seats.into_iter().for_each(|seat| self.inherit_seat(seat, is_first, &restarted, &reread));
     }
 
     /// Returns whether that changes the plan.

@@ -138,7 +138,8 @@ impl Roster {
         self.reseat(index, chosen);
     }
 
-    pub(super) fn inherit_seat(&mut self, theirs: Seat, is_first: bool, restarted: &[DeviceId]) {
+    /// An instance must not have tuples twice, as it would from a source whose input is `reread`.
+    pub(super) fn inherit_seat(&mut self, theirs: Seat, is_first: bool, restarted: &[DeviceId], reread: &[NodeId]) {
         let Some(index) = self.plan.seats.iter().position(|seat| seat.node == theirs.node) else { return };
         let ours = &mut self.plan.seats[index];
         let is_whole = if is_first {
@@ -153,7 +154,7 @@ impl Roster {
             ours.is_void |= theirs.is_void;
             is_same
         };
-        if !is_whole {
+        if !is_whole || reread.iter().any(|source| self.topology.paths(*source, theirs.node) > 0) {
             self.vacate(index, "the master was replaced");
         }
     }

@@ -45,6 +45,11 @@ impl Mark {
         (self.next, matches!(self.ending, Ending::Finished | Ending::Sealed))
     }
 
+    /// Whether the input has given anything, as even an empty one may at its end.
+    pub(crate) fn has_fed(&self) -> bool {
+        self.next > 0 || self.ending == Ending::Sealed
+    }
+
     /// Gives up the results from a place on.
     pub fn cut_to(&mut self, place: Place) {
         if place < self.place() {

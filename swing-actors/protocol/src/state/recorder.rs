@@ -89,7 +89,8 @@ impl Recorder {
             let is_sealed = mark.ending == Ending::Finished && self.sealed.contains(&stream.id);
             let mark = Mark { ending: if is_sealed { Ending::Sealed } else { mark.ending }, ..mark.clone() };
             // Until a resumed input has given more, it may yet turn out to have changed.
-            let is_verified = stream.write_from == 0 && !stream.is_sealed || mark.place() > (stream.write_from, false);
+            let had_ended = self.resume.marks.get(&stream.name).is_some_and(|earlier| earlier.place().1);
+            let is_verified = stream.write_from == 0 && !had_ended || mark.place() > (stream.write_from, false);
             if is_verified && known.as_ref() != Some(&mark) {
                 if known.replace(mark.clone()).is_none() {
                     update.identities.extend(stream.identity.clone().map(|it| (stream.name.clone(), it)));
@@ -165,7 +166,7 @@ impl Recorder {
         let is_unread = |name: &String| self.marks.values().all(|(stream, _)| stream.name != *name);
         self.resume.rebuilds_folds
             && (self.places().any(|(_, stream, place)| place.0 < stream.write_from || stream.is_sealed)
-                || self.resume.marks.iter().any(|(name, mark)| mark.next > 0 && is_unread(name)))
+                || self.resume.marks.iter().any(|(name, mark)| mark.has_fed() && is_unread(name)))
     }
 }
 

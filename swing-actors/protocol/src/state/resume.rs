@@ -76,7 +76,7 @@ impl Resume {
         let first = rebuilt().map(|(_, node)| topology.restart_point(node, next, is_of_files)).min().unwrap_or(next);
         let obstacle = rebuilt().find_map(|(id, node)| {
             let is_shared = node.role == Role::Stage(Placement::Assigned) && node.held != Some(Held::BySource);
-            let mut others = self.marks.iter().filter(|(name, mark)| **name != stream.name && mark.next > 0);
+            let mut others = self.marks.iter().filter(|(name, mark)| **name != stream.name && mark.has_fed());
             let other = others.find(|(_, mark)| is_shared && feeds(mark, topology, |it| it.name == node.name));
             let impure = topology.impure_before(stream.source, id).filter(|_| first < next);
             let cause = match (other, impure) {

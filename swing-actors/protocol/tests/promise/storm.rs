@@ -43,6 +43,10 @@ pub fn run(case: Case, describes: bool) -> Run {
         shares_bottleneck: it.shares_bottleneck,
         ..Host::default()
     };
+    // First, since the app's own checks may end the run.
+    if describes {
+        describe_case(&case);
+    }
     let hosts = case.devices.iter().map(host).collect();
     let mut world = World::new(Recorder::new(case.clone()), case.graph.topology(), hosts, case.seed, Instant::now());
     world.shuffle(case.jitter);
@@ -80,7 +84,7 @@ pub fn run(case: Case, describes: bool) -> Run {
         run.finish(&case);
     }
     if describes {
-        run.describe(&case);
+        run.describe();
     }
     run
 }
@@ -175,12 +179,7 @@ impl Run {
         }
     }
 
-    fn describe(&self, case: &Case) {
-        let Case { graph, inputs, devices, job, strikes, jitter, .. } = case;
-        graph.nodes.iter().zip(&graph.behaviours).for_each(|(node, behaviour)| println!("{node:?} {behaviour:?}"));
-        println!("{inputs:?}\n{job:?} {jitter:?} {:?}", case.resumed);
-        devices.iter().for_each(|device| println!("{device:?}"));
-        strikes.iter().for_each(|strike| println!("{strike:?}"));
+    fn describe(&self) {
         for (index, process) in self.world.processes.iter().enumerate() {
             println!("process {index} on {}: {:?}", process.setup.name, process.outcome);
             process.said.iter().for_each(|(at, event)| println!("  {at:.3?} {event}"));
@@ -191,4 +190,12 @@ impl Run {
             println!("{place:?} {stream:?} in{}: {first:?} to {last:?}, gaps {gaps:?}", output.input);
         }
     }
+}
+
+fn describe_case(case: &Case) {
+    let Case { graph, inputs, devices, job, strikes, jitter, .. } = case;
+    graph.nodes.iter().zip(&graph.behaviours).for_each(|(node, behaviour)| println!("{node:?} {behaviour:?}"));
+    println!("{inputs:?}\n{job:?} {jitter:?} {:?}", case.resumed);
+    devices.iter().for_each(|device| println!("{device:?}"));
+    strikes.iter().for_each(|strike| println!("{strike:?}"));
 }

@@ -57,7 +57,8 @@ impl Master {
         for (id, node) in self.topology.iter().filter(|(_, node)| node.kind() != NodeKind::Sink) {
             if let Some(hosting @ Hosting::Lacks(what)) = status.hosting.get(id.index())
                 && before.hosting.get(id.index()) != Some(hosting)
-                && self.roster.plan().hosts_of(id).next().is_some()
+                // If no device may host it, the run says why it waits.
+                && self.roster.plan().members.iter().any(|it| it.status.hosts(id) || it.status.prepares(id))
             {
                 out.push(Output::Event(Event::Warning(format!("{} cannot host `{}`: {what}", status.name, node.name))));
             }

@@ -393,7 +393,8 @@ fn local(batches: Vec<Batch>) -> Delivery {
 /// as a batch of their own, if it has both kinds.
 fn empty_what_is_written(batch: &mut Batch, stream: &StreamInfo) -> Option<Batch> {
     let written = match batch.end {
-        true => usize::from(stream.is_sealed),
+        // An end before that place is an interruption, and what it brings is of state that is half rebuilt.
+        true => usize::from(stream.is_sealed || batch.key.seq < stream.write_from),
         false => stream.write_from.saturating_sub(batch.key.seq).min(batch.count() as u64) as usize,
     };
     let rest = (0 < written && written < batch.count()).then(|| batch.slice(written..batch.count()));
