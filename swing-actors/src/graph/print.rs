@@ -48,7 +48,9 @@ impl Printer {
     pub fn json_line(&mut self, origin: Origin, json: &str, prose: impl FnOnce() -> String) -> Result<()> {
         let is_like_a_failure = has_field(json, r#""error":"#)
             && crate::json::fields(json).is_some_and(|mut it| it.all(|(key, _)| key == "error" || key == "at"));
-        self.row(origin, json, is_like_a_failure, prose)
+        // A broker or a web server gets an id of that name too.
+        let has_an_id = self.outlet.is_some() && has_field(json, r#""message_id":"#);
+        self.row(origin, json, is_like_a_failure || has_an_id, prose)
     }
 
     fn row(&mut self, origin: Origin, json: &str, is_nested: bool, prose: impl FnOnce() -> String) -> Result<()> {
