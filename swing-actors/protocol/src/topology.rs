@@ -95,14 +95,28 @@ pub struct Node {
     /// For a join, how many of `inputs` make its left side.
     pub left_inputs: Option<usize>,
     pub pure: bool,
+    /// How many waiting tuples it wants at once, however costly they are.
+    pub batch: u16,
     pub held: Option<Held>,
+    /// The sizes and times on which held state depends, such as a window's length.
+    pub measures: Vec<i64>,
     /// The names of the devices that may host it; any, if empty.
     pub devices: Vec<String>,
 }
 
 impl Node {
     pub fn new(name: impl Into<String>, role: Role, inputs: Vec<NodeId>) -> Self {
-        Self { name: name.into(), role, inputs, left_inputs: None, pure: false, held: None, devices: Vec::new() }
+        Self {
+            name: name.into(),
+            role,
+            inputs,
+            left_inputs: None,
+            pure: false,
+            batch: 0,
+            held: None,
+            measures: Vec::new(),
+            devices: Vec::new(),
+        }
     }
 
     pub fn kind(&self) -> NodeKind {
@@ -333,6 +347,11 @@ impl Topology {
         self.iter().any(|(id, node)| {
             id != source && self.paths(source, id) > 0 && node.placement() != Some(Placement::WithSource)
         })
+    }
+
+    /// Whether a service gives tuples to the graph.
+    pub(crate) fn has_service(&self) -> bool {
+        self.nodes.iter().any(|node| node.role == Role::Source(Opened::ByService))
     }
 
     /// Whether the tuples of `source` end up in a sink that users watch.

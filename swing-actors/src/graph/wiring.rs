@@ -40,6 +40,15 @@ use super::{
 pub struct Graph(RefCell<Draft>);
 
 impl Graph {
+    pub(crate) fn tagged(tags: Vec<(String, String)>) -> Self {
+        Self(Draft { tags, ..Draft::default() }.into())
+    }
+
+    /// What this device's user gave as `--tag KEY=VALUE`. Sources may use them, but the wiring must not depend on them.
+    pub fn tags(&self) -> Vec<(String, String)> {
+        self.0.borrow().tags.clone()
+    }
+
     /// A source that is opened once for each `--input`, on the device whose user named it. With
     /// several such sources, `--input NAME=VALUE` says which is meant; the first is the default.
     pub fn source<S: Source>(
@@ -256,6 +265,12 @@ impl<'g, T: Tuple> Stream<'g, T> {
         self.edit(|node| node.pure = true)
     }
 
+    /// Lets the stateless unit just added have up to `count` waiting tuples at once, however costly they are. It is for
+    /// a unit that works on all that it is told to [`expect`](Unit::expect) together, as a model may.
+    pub fn batches_of(self, count: u16) -> Self {
+        self.edit(|node| node.batch = count)
+    }
+
     /// Keeps the unit just added to the devices with these names.
     pub fn on<N: Into<String>>(self, devices: impl IntoIterator<Item = N>) -> Self {
         let devices: Vec<String> = devices.into_iter().map(Into::into).collect();
@@ -289,9 +304,11 @@ impl<'g, T: Tuple> Stream<'g, T> {
         &self,
         name: &str,
         held: Held,
+        measures: Vec<i64>,
         build: impl Fn(&Setup, Changes) -> Result<Box<dyn AnyUnit>> + Send + Sync + 'static,
     ) -> Stream<'g, U> {
-        let node = Node { held: Some(held), ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
+        let node =
+            Node { held: Some(held), measures, ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
         Stream::new(self.graph, self.graph.add(node, Code::Unit(Arc::new(build))))
     }
 

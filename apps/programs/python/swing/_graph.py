@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-import inspect
-import traceback
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, overload
+from types import FrameType
+from typing import Any, NamedTuple, TypedDict, Union, overload
 
 from ._records import Record
+from ._state import pack, unpack
 
 Function = Callable[..., Any]
-#: Answers one of Swing's records.
-Handler = Callable[[Record], Record]
+#: Answers a batch of Swing's records, which for most nodes is one record.
+Handler = Callable[[list[Record]], list[Record]]
+#: The name of a value's field, or a function of the value.
+Field = Union[str, Function, None]
 
 
-@dataclass
-class Node:
+class Window(TypedDict):
+    """The values that one key had from `start` up to `end`, which are seconds or numbers of values."""
+
+    key: Any
+    start: float
+    end: float
+    items: list[Any]
+
+
+class Node(NamedTuple):
     """A table of a graph file, and what serves it if it is written in Python."""
 
     section: str
     name: str
     keys: dict[str, Any]
-    #: The files and lines that led to it, the outermost first.
+    #: The files and lines that led to it, the innermost first.
     calls: list[tuple[str, int]]
     #: Runs once in each process that serves the node.
     start: Callable[[], Any] | None
@@ -36,7 +46,7 @@ class Graph:
         self.nodes: list[Node] = []
 
     def source(self, name: str, use: str = "lines", **options: Any) -> Stream:
-        """A bundled source, which reads each `--input`: `lines`, `json`, `video` or `speech`."""
+        """A bundled source, which reads each `--input`: `lines`, `json`, `video`, `speech` or `sensors`."""
         return self._add("source", name, {"use": use, "options": _options(options)})
 
     @overload
@@ -47,6 +57,8 @@ class Graph:
         """A source of what a function yields. It is called for each `--input`, or once if it takes no argument."""
 
         def add(function: Function) -> Stream:
+            import inspect
+
             keys = {"input": bool(inspect.signature(function).parameters)}
             return self._add("source", name or self._name(function), keys, lambda: (function, live), function)
 
@@ -66,7 +78,13 @@ class Graph:
         start: Callable[[], Any] | None = None,
         function: Function | None = None,
     ) -> Stream:
-        calls = [(call.filename, call.lineno or 1) for call in traceback.extract_stack()]
+        if any(node.name == name for node in self.nodes):
+            raise ValueError(f"two nodes are named `{name}`")
+        calls = []
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            calls.append((frame.f_code.co_filename, frame.f_lineno or 1))
+            frame = frame.f_back
         self.nodes.append(Node(section, name, keys, calls, start))
         return Stream(self, [name], function)
 
@@ -80,6 +98,7 @@ class Stream:
     - `setup`: a function that runs once for each slot. What it returns is the function's last argument.
     - `on`: the names of the only devices that may host it.
     - `pure`: it has no side effects, so two devices may be given the same value.
+    - `batch`: it takes a list of up to so many values, and returns a list with the result for each.
     """
 
     def __init__(self, graph: Graph, names: list[str], function: Function | None = None) -> None:
@@ -115,6 +134,95 @@ class Stream:
         return self._each("unit", function, lambda _, results: _many(results), **options)
 
     @overload
+    def fold(self, function: Function, *, start: Any, **options: Any) -> Stream: ...
+    @overload
+    def fold(self, *, start: Any, **options: Any) -> Callable[[Function], Stream]: ...
+    def fold(self, function: Function | None = None, *, start: Any, **options: Any) -> Any:
+        """The function takes a state, which is `start` at first, and a value. It returns the new state and a result.
+
+        Swing holds the state, which therefore outlives its device. A result of None passes nothing on.
+
+        - `key`: each key has a state of its own. With `per_source=True`, so has each input.
+        - `many`: the result is a list of values to pass on.
+        - `expire`: a key is forgotten when it has had no value for this long, by the input's time or else by `time`.
+        """
+
+        def add(
+            function: Function,
+            *,
+            name: str | None = None,
+            setup: Callable[[], Any] | None = None,
+            on: Sequence[str] | None = None,
+            key: Field = None,
+            per_source: bool = False,
+            many: bool = False,
+            expire: str | float | None = None,
+            time: Field = None,
+        ) -> Stream:
+            name, first = name or self._graph._name(function), pack(start)
+            labelled, keys = self._label(name, key, time, on)
+
+            def step(record: Record, made: list[Any]) -> Record:
+                value = record["value"] if labelled is self else record["value"]["value"]
+                answer = function(unpack(record.get("state", first)), value, *made)
+                if type(answer) is not tuple or len(answer) != 2:
+                    raise TypeError(f"`{name}` must return a pair: the new state, and a result or None")
+                return {"state": pack(answer[0]), "values": (_many if many else _one)(answer[1])}
+
+            def begin() -> Handler:
+                made = [setup()] if setup else []
+                return _singly(lambda record: step(record, made))
+
+            keys |= {"fold": True, "per-source": per_source or None, "expire": expire}
+            return self._graph._add("unit", name, keys, begin, function)
+
+        return add(function, **options) if function else lambda function: add(function, **options)
+
+    def window(
+        self,
+        *,
+        seconds: float | None = None,
+        count: int | None = None,
+        key: Field = None,
+        time: Field = None,
+        late: str | float | None = None,
+        name: str | None = None,
+        on: Sequence[str] | None = None,
+    ) -> Stream:
+        """Gathers each input's values into a `Window` for each key, by time or by count. The last come out at its end.
+
+        Time is the input's own, unless `time` gives it. With `late`, a window waits so long for values out of order.
+        """
+        if (seconds is None) == (count is None):
+            raise TypeError("a window takes either seconds or count")
+        name = name or self._graph._name("window")
+        labelled, keys = self._label(name, key, time, on)
+        keys |= {"window": f"{seconds:f}s" if count is None else {"count": count}, "late": late}
+        windows = self._graph._add("unit", name, keys)
+        if labelled is self:
+            return windows
+
+        def unlabel(window: Window) -> Window:
+            return {**window, "items": [item["value"] for item in window["items"]]}
+
+        return windows.map(unlabel, name=f"{name}-items", on=on, pure=True)
+
+    def _label(self, name: str, key: Field, time: Field, on: Sequence[str] | None) -> tuple[Stream, dict[str, Any]]:
+        """Swing finds keys and times in fields, so what functions make of a value is first put in fields beside it."""
+        if not callable(key) and not callable(time):
+            return self, {"from": self._names, "on": on, "key": key, "time": time}
+        fields = {label: field for label, field in [("key", key), ("time", time)] if callable(field)}
+
+        def label(value: Any) -> Record:
+            return {**{label: function(value) for label, function in fields.items()}, "value": value}
+
+        def place(label: str, field: Field) -> str | None:
+            return label if callable(field) else field and ("value" if field == "." else f"value.{field}")
+
+        labelled = self.map(label, name=f"{name}-key", on=on, pure=True)
+        return labelled, {"from": labelled._names, "on": on, "key": place("key", key), "time": place("time", time)}
+
+    @overload
     def stateful(self, kind: Function, **options: Any) -> Stream: ...
     @overload
     def stateful(self, **options: Any) -> Callable[[Function], Stream]: ...
@@ -131,7 +239,7 @@ class Stream:
             def start() -> Handler:
                 unit = kind()
                 end = getattr(unit, "end", list)
-                return lambda record: {"values": _many(end() if record.get("end") else unit.process(record["value"]))}
+                return _singly(lambda it: {"values": _many(end() if it.get("end") else unit.process(it["value"]))})
 
             keys = {"from": self._names, "per-source" if per_source else "stateful": True, "on": on}
             return self._graph._add("unit", name or self._graph._name(kind), keys, start, kind)
@@ -151,9 +259,9 @@ class Stream:
         """Pairs two nodes' values by their number, as `{"LEFT": [values], "RIGHT": [values]}` under the nodes' names."""
         return self._graph._add("unit", name or self._graph._name("join"), {"join": self._names + other._names})
 
-    def print(self, name: str = "results", use: str = "print") -> None:
+    def print(self, name: str | None = None, use: str = "print") -> None:
         """A sink for `--output`, or stdout. With `use="captions"`, it writes subtitles too."""
-        self._graph._add("sink", name, {"from": self._names, "use": use})
+        self._graph._add("sink", name or self._graph._name("results"), {"from": self._names, "use": use})
 
     @overload
     def sink(self, function: Function, **options: Any) -> Stream: ...
@@ -173,16 +281,34 @@ class Stream:
         setup: Callable[[], Any] | None = None,
         on: Sequence[str] | None = None,
         pure: bool = False,
+        batch: int | None = None,
     ) -> Any:
         def add(function: Function) -> Stream:
             def start() -> Handler:
                 made = [setup()] if setup else []
-                return lambda record: {"values": values(record["value"], function(record["value"], *made))}
 
-            keys = {"from": self._names, "on": on, "pure": pure or None}
+                def one(record: Record) -> Record:
+                    if "error" in record:
+                        print(f"{record['source']} #{record['seq']} failed: {record['error']}")
+                        return {}
+                    return {"values": values(record["value"], function(record["value"], *made))}
+
+                def several(records: list[Record]) -> list[Record]:
+                    results = _many(function([record["value"] for record in records], *made))
+                    if len(results) != len(records):
+                        raise ValueError(f"a batch of {len(records)} needs as many results, and got {len(results)}")
+                    return [{"values": values(record["value"], result)} for record, result in zip(records, results)]
+
+                return several if batch else _singly(one)
+
+            keys = {"from": self._names, "on": on, "pure": pure or None, "batch": batch}
             return self._graph._add(section, name or self._graph._name(function), keys, start, function)
 
         return add(function) if function else add
+
+
+def _singly(answer: Callable[[Record], Record]) -> Handler:
+    return lambda records: [answer(record) for record in records]
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 mod device;
 mod lines;
+mod mqtt;
 mod names;
 mod program;
 mod quantity;
@@ -10,10 +11,13 @@ mod termux;
 
 use std::{collections::HashSet, ffi::OsStr, path::Path, time::Duration};
 
-use swing_actors::{Next, Result, Source, SourceInfo, graph::Interrupter};
+use swing_actors::{
+    Next, Result, Source, SourceInfo,
+    graph::{Interrupter, is_address},
+};
 
-use self::{device::DeviceReadings, lines::LineReadings, replay::Replay, termux::TermuxReadings};
-use crate::Readings;
+use self::{device::DeviceReadings, lines::LineReadings, mqtt::MqttReadings, replay::Replay, termux::TermuxReadings};
+use crate::{Readings, Tags};
 
 pub(crate) const HELP: &str = "\
 Each device reads the --input that its own `swing run` or `swing join` was given:
@@ -21,6 +25,7 @@ Each device reads the --input that its own `swing run` or `swing join` was given
   termux-sensor[:A,B]     a phone's sensors: all, or those with A or B in their names
   exec:COMMAND            a program's lines: `name value`, `a=1 b=2`, line protocol or JSON
   -                       the same lines from stdin
+  mqtt[s]://HOST/TOPIC    what is published there; + and # are wildcards, and +room also gives a tag
   FILE.csv                a replay: a column for each reading, a row for each window or time";
 
 /// More names than any device has sensors. Beyond it, a value has probably been taken for a name.
@@ -34,25 +39,30 @@ pub(crate) struct Pace {
     pub speed: f64,
 }
 
-/// Any input, with its names put in lower case and kept within bounds.
+/// Any input, with its names put in lower case and kept within bounds, and with its device's tags.
 pub(crate) struct Input {
     source: Box<dyn Source<Out = Readings>>,
     names: HashSet<String>,
+    tags: Tags,
 }
 
 impl Input {
-    pub fn open(input: &OsStr, pace: Pace) -> Result<Self> {
+    /// Only the tags in `by` are kept.
+    pub fn open(input: &OsStr, pace: Pace, by: &[String], device_tags: &Tags) -> Result<Self> {
         let text = input.to_str().unwrap_or("?");
         let path = Path::new(input);
         let is_stream = path.exists() && !path.is_file() && !path.is_dir();
         let source: Box<dyn Source<Out = Readings>> = match text.split_once(':').unwrap_or((text, "")) {
             ("" | "device", "") => Box::new(DeviceReadings::new(pace.window)),
             ("termux-sensor", sensors) => Box::new(TermuxReadings::start(sensors, pace.window)?),
-            ("exec", command) => Box::new(LineReadings::of_program(command)?),
-            _ if text == "-" || is_stream => Box::new(LineReadings::open(input)?),
-            _ => Box::new(Replay::read(path, pace)?),
+            ("exec", command) => Box::new(LineReadings::of_program(command, by)?),
+            _ if is_address(text.trim()) => Box::new(MqttReadings::open(text, by)?),
+            _ if text == "-" || is_stream => Box::new(LineReadings::open(input, by)?),
+            _ => Box::new(Replay::read(path, pace, by)?),
         };
-        Ok(Self { source, names: HashSet::new() })
+        let mut tags = device_tags.clone();
+        tags.retain(|key, _| by.contains(key));
+        Ok(Self { source, names: HashSet::new(), tags })
     }
 }
 
@@ -62,6 +72,11 @@ impl Source for Input {
     fn next(&mut self) -> Result<Next<Readings>> {
         let mut next = self.source.next()?;
         if let Next::Tuple(readings) = &mut next {
+            readings.tags.extend(self.tags.clone());
+            readings.tags.retain(|_, value| !value.is_empty());
+            if let Some((key, _)) = readings.tags.iter().find(|(_, value)| value.len() > MAX_NAME_BYTES) {
+                return Ok(Next::Failed(format!("the tag {key:?} is over {MAX_NAME_BYTES} bytes; shorten it")));
+            }
             for (name, _) in &mut readings.values {
                 *name = name.to_lowercase();
                 if name.len() > MAX_NAME_BYTES {

@@ -58,7 +58,10 @@ pub(super) fn plan(
         Err(needs) if job.resuming == Resuming::Yes => bail!(Usage(format!("--resume needs {needs}"))),
         Err(_) => return Ok(None),
     };
-    let shape = topology.nodes.iter().map(|node| (&node.name, node.kind(), &node.inputs, node.left_inputs, node.held));
+    let shape = topology
+        .nodes
+        .iter()
+        .map(|node| (&node.name, node.kind(), &node.inputs, node.left_inputs, node.held, &node.measures));
     let (graph, params) = (xxh3_64(&rmp_serde::to_vec(&Vec::from_iter(shape))?), xxh3_64(&job.app.params));
     let header = Header { app: job.app.app.clone(), graph, params, start: 0 };
     let holds_results = path.metadata().is_ok_and(|file| file.len() > 0);
@@ -112,6 +115,10 @@ fn find(path: &Path, header: &Header, job: &Job, one_line_a_tuple: bool) -> Resu
             bail!(Usage(format!("it has no record of how far it has come. {again}")));
         }
         let (record, start) = rows::infer(&file, 0, one_line_a_tuple)?;
+        tracing::warn!(
+            "there is no {}, so the run goes by the rows alone, and cannot tell whether its input or graph has changed",
+            record_path(path).display()
+        );
         return Ok(Some(Earlier { updates: vec![record], start, extent: None }));
     };
     // A run may have come far with no result, but an output that had some has been emptied to start again.
@@ -129,7 +136,12 @@ fn find(path: &Path, header: &Header, job: &Job, one_line_a_tuple: bool) -> Resu
         Some(change) => bail!(Usage(format!("{change}. {again}"))),
         None => {}
     }
-    let edited = || anyhow!(Usage(format!("it has been edited since its run wrote it. {again}")));
+    let edited = || {
+        anyhow!(Usage(format!(
+            "it has been edited since its record, {}, was kept. {again}",
+            record_path(path).display()
+        )))
+    };
     let held = held_entries(&file, &entries)?.filter(|_| earlier.start <= length).ok_or_else(edited)?;
     if held > 0 {
         entries.truncate(held);

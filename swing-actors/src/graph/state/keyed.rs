@@ -1,6 +1,6 @@
 //! Wiring folds and windows into a graph.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use swing_protocol::{state::Changes, topology::Held};
@@ -11,7 +11,7 @@ use super::{
     table::Table,
     windows::{Extent, Window, Windowing},
 };
-use crate::graph::{Fatal, Setup, Stream, Tuple};
+use crate::graph::{Fatal, Origin, Setup, Stream, Tuple};
 
 /// A stream on its way into a fold or into windows, with each item's key and time.
 ///
@@ -33,14 +33,24 @@ pub struct Keyed<'g, T, K> {
 }
 
 impl<'g, T: Tuple> Stream<'g, T> {
-    /// Gives each key a state, or windows, of its own.
-    pub fn key_by<K: Tuple>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<'g, T, K> {
-        Keyed::new(self, Labels { key: Arc::new(move |item, _| key(item)), time: None })
+    /// Gives each key a state, or windows, of its own. Keys are compared as they are encoded, so they must be `Hash`,
+    /// which keeps out those whose order is left to chance, such as a `HashSet`.
+    pub fn key_by<K: Tuple + Hash>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<'g, T, K> {
+        self.try_key_by(move |item, _| Ok(key(item)))
+    }
+
+    /// The same, where the key may depend on the item's origin, and an error fails its tuple. Equal keys must be
+    /// encoded alike.
+    pub fn try_key_by<K: Tuple>(
+        &self,
+        key: impl Fn(&T, Origin) -> Result<K> + Send + Sync + 'static,
+    ) -> Keyed<'g, T, K> {
+        Keyed::new(self, Labels { key: Arc::new(key), time: None })
     }
 
     /// Takes the name of each item's input for its key.
     pub fn key_by_source(&self) -> Keyed<'g, T, String> {
-        Keyed::new(self, Labels { key: Arc::new(|_, origin| origin.source.into()), time: None })
+        self.try_key_by(|_, origin| Ok(origin.source.into()))
     }
 
     /// [`Keyed::time_by`], with no key.
@@ -77,6 +87,11 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
     /// Takes each item's time, in seconds, from the item. Otherwise it is the input's own: a frame's place in its
     /// video, or when live input was read.
     pub fn time_by(self, seconds: impl Fn(&T) -> f64 + Send + Sync + 'static) -> Self {
+        self.try_time_by(move |item| Ok(seconds(item)))
+    }
+
+    /// The same, where an error fails the item's tuple.
+    pub fn try_time_by(self, seconds: impl Fn(&T) -> Result<f64> + Send + Sync + 'static) -> Self {
         Self { labels: Labels { time: Some(Arc::new(seconds)), ..self.labels }, ..self }
     }
 
@@ -111,7 +126,7 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
         build: impl Fn(&Setup) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<'g, F::Out> {
         let Self { stream, labels, expiry, .. } = self;
-        stream.held(name, Held::Shared, move |setup, log| {
+        stream.held(name, Held::Shared, Vec::from_iter(expiry), move |setup, log| {
             Ok(Box::new(Folding::new(build(setup)?, labels.clone(), expiry, restore(log)?)))
         })
     }
@@ -135,7 +150,11 @@ impl<'g, T: Tuple, K: Tuple> Keyed<'g, T, K> {
         } else if expiry.is_some() {
             stream.graph().refuse(format!("`{name}` makes windows, and only a fold's keys can expire"));
         }
-        stream.held(name, Held::BySource, move |_, log| {
+        let measures = match extent {
+            Extent::Count(count) => vec![count as i64],
+            Extent::Time { length, lateness } => vec![length, lateness],
+        };
+        stream.held(name, Held::BySource, measures, move |_, log| {
             Ok(Box::new(Windowing::new(labels.clone(), extent, restore(log)?)?))
         })
     }

@@ -50,6 +50,8 @@ pub struct Supervisor {
     busy: BTreeSet<ChildId>,
     /// The members that services have asked to be connected to.
     wanted: BTreeSet<DeviceId>,
+    /// The services that have something to hand on.
+    holding: BTreeSet<u16>,
     reports: BTreeMap<ChildId, ActorReport>,
     /// The children whose report is yet to come.
     sampling: BTreeSet<ChildId>,
@@ -90,6 +92,7 @@ impl Supervisor {
             inputs: 0,
             busy: BTreeSet::new(),
             wanted: BTreeSet::new(),
+            holding: BTreeSet::new(),
             reports: BTreeMap::new(),
             sampling: BTreeSet::new(),
             report_is_due: false,
@@ -240,7 +243,7 @@ impl Supervisor {
         let link = match self.traffic.view.link(self.traffic.view.master) {
             _ if self.outlives_master() => Some(Link::Up),
             // Another may take the run over.
-            Some(Link::Closed) if !self.needs_master() => None,
+            Some(Link::Closed) if !self.traffic.view.needs_master() => None,
             link => link,
         };
         if let Some(why) = self.absence.tick(link, self.part.spec.patience) {
@@ -370,11 +373,13 @@ impl Machine for Supervisor {
                     self.link(out);
                 }
             }
+            Input::ServiceHolds(index, true) => _ = self.holding.insert(index),
+            Input::ServiceHolds(index, false) => _ = self.holding.remove(&index),
             Input::Superseded => {
                 // The new run needs this device's inputs and outputs.
                 let is_in_the_way = self.part.share.watch || !self.part.share.inputs.is_empty();
                 let link = self.traffic.view.link(master);
-                let has_gone = link == Some(Link::Closed) && self.needs_master();
+                let has_gone = link == Some(Link::Closed) && self.traffic.view.needs_master();
                 if has_gone || is_in_the_way && matches!(link, None | Some(Link::Closed)) && !self.outlives_master() {
                     self.stop(now, Some("the master has gone, and another has started".into()), out);
                 }

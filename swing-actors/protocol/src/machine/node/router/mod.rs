@@ -68,6 +68,7 @@ impl Router {
         let config = RouterConfig {
             policy: view.plan.policy,
             pure: topology.node(node).pure,
+            batch: topology.node(node).batch.into(),
             feeds_impure: later.into_iter().filter(is_unit).any(|id| !topology.node(id).pure),
             target_rate: config.target_rate.or(topology.settings.target_rate),
             ..config
@@ -121,8 +122,10 @@ impl Router {
         let (any_direct, any_relayed) = (any_at(Reach::Direct), any_at(Reach::Relayed));
         self.relay_at = (!any_direct && any_relayed).then(|| self.relay_at.unwrap_or(now + RELAY_AFTER));
         self.is_relaying = self.relay_at.is_some_and(|at| at <= now);
+        // Members that have lost their master give up one by one, which must not make the rest repeat side effects.
+        let is_in_vain = !self.is_pure && view.link(view.master) == Some(Link::Closed) && view.needs_master();
         for (member, reach) in hosts {
-            let is_open = reach == Reach::Direct || reach == Reach::Relayed && self.is_relaying;
+            let is_open = !is_in_vain && (reach == Reach::Direct || reach == Reach::Relayed && self.is_relaying);
             self.router.set_downstream(now, member.id, downstream(member, member.id == view.me, is_open));
             // With nowhere else to go, side effects are not repeated for what may be a hiccup.
             match reach {

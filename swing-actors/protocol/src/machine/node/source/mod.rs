@@ -139,7 +139,9 @@ impl Source {
             out.push(Output::Busy(false));
             return self.stop(now, out);
         }
-        if view.plan.phase == Phase::Draining && self.replays.is_none() {
+        // A service ends its own source, once it has gathered what the other sources gave.
+        let is_gathered = view.topology.node(self.stream.source).role == Role::Source(Opened::ByService);
+        if view.plan.phase == Phase::Draining && self.replays.is_none() && !is_gathered {
             self.close(view.plan.interrupted.then_some("the run was interrupted before the rest was read"), out);
         }
         let is_open = self.opened || self.thread_ended;
