@@ -98,6 +98,8 @@ pub struct Node {
     /// How many waiting tuples it wants at once, however costly they are.
     pub batch: u16,
     pub held: Option<Held>,
+    /// The sizes and times on which held state depends, such as a window's length.
+    pub measures: Vec<i64>,
     /// The names of the devices that may host it; any, if empty.
     pub devices: Vec<String>,
 }
@@ -112,6 +114,7 @@ impl Node {
             pure: false,
             batch: 0,
             held: None,
+            measures: Vec::new(),
             devices: Vec::new(),
         }
     }
@@ -344,6 +347,11 @@ impl Topology {
         self.iter().any(|(id, node)| {
             id != source && self.paths(source, id) > 0 && node.placement() != Some(Placement::WithSource)
         })
+    }
+
+    /// Whether a service gives tuples to the graph.
+    pub(crate) fn has_service(&self) -> bool {
+        self.nodes.iter().any(|node| node.role == Role::Source(Opened::ByService))
     }
 
     /// Whether the tuples of `source` end up in a sink that users watch.

@@ -34,6 +34,7 @@ pub(super) struct Draft {
     pub(super) code: Vec<Code>,
     pub(super) services: Vec<StartService>,
     pub(super) settings: Settings,
+    pub(super) tags: Vec<(String, String)>,
     /// The first mistake in its wiring.
     pub(super) refusal: Option<String>,
 }
@@ -47,7 +48,7 @@ pub(crate) struct Blueprint {
 
 impl Draft {
     pub(super) fn finish(self) -> Result<Blueprint> {
-        let Self { nodes, code, services, settings, refusal } = self;
+        let Self { nodes, code, services, settings, refusal, .. } = self;
         if let Some(refusal) = refusal {
             bail!(refusal);
         }

@@ -40,6 +40,15 @@ use super::{
 pub struct Graph(RefCell<Draft>);
 
 impl Graph {
+    pub(crate) fn tagged(tags: Vec<(String, String)>) -> Self {
+        Self(Draft { tags, ..Draft::default() }.into())
+    }
+
+    /// What this device's user gave as `--tag KEY=VALUE`. Sources may use them, but the wiring must not depend on them.
+    pub fn tags(&self) -> Vec<(String, String)> {
+        self.0.borrow().tags.clone()
+    }
+
     /// A source that is opened once for each `--input`, on the device whose user named it. With
     /// several such sources, `--input NAME=VALUE` says which is meant; the first is the default.
     pub fn source<S: Source>(
@@ -295,9 +304,11 @@ impl<'g, T: Tuple> Stream<'g, T> {
         &self,
         name: &str,
         held: Held,
+        measures: Vec<i64>,
         build: impl Fn(&Setup, Changes) -> Result<Box<dyn AnyUnit>> + Send + Sync + 'static,
     ) -> Stream<'g, U> {
-        let node = Node { held: Some(held), ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
+        let node =
+            Node { held: Some(held), measures, ..Node::new(name, Role::Stage(Placement::Assigned), self.from.clone()) };
         Stream::new(self.graph, self.graph.add(node, Code::Unit(Arc::new(build))))
     }
 

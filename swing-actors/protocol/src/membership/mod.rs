@@ -1,6 +1,7 @@
 //! Who is in a run, what each hosts, and who can be reached.
 
 mod absence;
+mod neighbour;
 mod obstacle;
 mod plan;
 mod roster;
@@ -9,6 +10,7 @@ mod status;
 mod view;
 
 pub(crate) use absence::{Absence, TICK};
+pub use neighbour::{Feed, Neighbour};
 pub(crate) use plan::MAX_SEQ;
 pub use plan::{Contact, Crash, Member, Phase, Plan, Presence, Replay, Seat};
 pub(crate) use roster::Roster;
