@@ -31,12 +31,14 @@ pub(super) struct Context<'a> {
     pub timers: &'a mut Vec<(Duration, u64)>,
 }
 
+/// The numbers that a source has left once it has started, its room, and whether it waits for a timer.
+type Source = (Option<Range<u64>>, (usize, usize), bool);
+
 pub(super) struct Threads {
     place: Place,
     is_stateless: bool,
     is_fold: bool,
-    /// For a source: the numbers left once it has started, its room, and whether it waits for a timer.
-    source: Option<(Option<Range<u64>>, (usize, usize), bool)>,
+    source: Option<Source>,
     instances: BTreeMap<u64, Instance>,
     /// For a sink: how long its write takes, and whether its machine wants to hear of it at once.
     writing: Option<(Duration, bool)>,
