@@ -21,8 +21,17 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(20);
 const WINDOWS: u8 = 12;
+const PADDING: usize = 400;
 
-/// A summary is the pairs of bytes (device, its count of seals) that went into it.
+/// A summary is the pairs of bytes (device, its count of seals) that went into it, and padding that merging saves.
+fn padded(pairs: &[u8]) -> Bytes {
+    [pairs, &[0; PADDING]].concat().into()
+}
+
+fn pairs(summaries: &[Bytes]) -> Vec<u8> {
+    summaries.iter().flat_map(|summary| &summary[..summary.len() - PADDING]).copied().collect()
+}
+
 struct Swarm {
     now: Instant,
     rng: Pcg64Mcg,
@@ -88,11 +97,11 @@ impl Swarm {
                 Output::Measure(_) => Input::RoundTrips(Vec::new()),
                 Output::Tray(Order::Seal(window)) => {
                     let (_, seals) = self.devices.get_mut(&id).unwrap();
-                    let summary = vec![id.0 as u8, std::mem::replace(seals, *seals + 1)].into();
+                    let summary = padded(&[id.0 as u8, std::mem::replace(seals, *seals + 1)]);
                     Input::Sealed(window, Some(Sealed { summary, supply: Supply::default() }))
                 }
                 Output::Merge { is_trial, summaries } => {
-                    Input::Merged { is_trial, merged: Some((summaries.concat().into(), Duration::from_micros(50))) }
+                    Input::Merged { is_trial, merged: Some((padded(&pairs(&summaries)), Duration::from_micros(50))) }
                 }
                 Output::Result(result, _) => {
                     self.results.push(result);
@@ -133,7 +142,7 @@ impl Swarm {
         let mut seen = Vec::new();
         for result in &self.results {
             let mut held: Vec<_> =
-                result.summary.concat().chunks(2).map(|pair| (pair[0].to_string(), pair[1])).collect();
+                pairs(&result.summary).chunks(2).map(|pair| (pair[0].to_string(), pair[1])).collect();
             held.sort();
             assert_eq!(held, result.devices.iter().map(|name| (name.clone(), result.number as u8)).collect::<Vec<_>>());
             seen.extend(held);
