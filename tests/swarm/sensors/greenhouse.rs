@@ -158,12 +158,12 @@ fn twelve_nodes_in_three_rooms_match_a_central_computation_though_one_is_cut_off
     check_prometheus(&hosts[0], &results, &scrapes);
     assert!(results.iter().filter(|result| result["late"] == true).count() >= 5);
     for node in 0..NODES {
-        let mut seen = Vec::new();
+        let (mut seen, times) = (Vec::new(), Vec::from_iter(published.iter().map(|round| round[node])));
         for result in &results {
             let end: jiff::Timestamp = result["at"].as_str().unwrap().parse().unwrap();
             for round in rounds(result, node) {
                 // A busy machine may hold a message up, on its way or between the clocks.
-                let ((sent, taken), slack) = (published[round as usize][node], WINDOW / 2);
+                let ((sent, taken), slack) = (times[round as usize], WINDOW / 2);
                 assert!(sent < end + slack && end - WINDOW < taken + slack, "round {round} of n{node} is in {result}");
                 seen.push(round);
             }

@@ -43,9 +43,9 @@ const ZONES: [(&str, i64); 11] = [
 /// The order of a date's year, month and day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Order {
-    YearFirst,
-    DayFirst,
-    MonthFirst,
+    Ymd,
+    Dmy,
+    Mdy,
 }
 
 /// A date's three numbers, and their order if the spelling shows it.
@@ -60,23 +60,23 @@ pub(super) struct Numbers {
 impl Numbers {
     /// The date, if its year is the first of three short numbers.
     pub fn with_year_first(self) -> Option<Date> {
-        self.date(Order::YearFirst).filter(|_| self.parts.iter().all(|part| *part < 100))
+        self.date(Order::Ymd).filter(|_| self.parts.iter().all(|part| *part < 100))
     }
 
     /// Databases and spreadsheets put these before a time that has no date.
     pub fn is_a_stand_in(self) -> bool {
         let is_one = |date: Date| matches!((date.year(), date.month(), date.day()), (1899, 12, 30 | 31) | (1900, 1, 1));
-        [Order::DayFirst, Order::MonthFirst].into_iter().filter_map(|order| self.date(order)).any(is_one)
+        [Order::Dmy, Order::Mdy].into_iter().filter_map(|order| self.date(order)).any(is_one)
     }
 
     pub fn date(self, order: Order) -> Option<Date> {
         let [a, b, c] = self.parts;
         // With three short numbers, any spelling may have the year first.
-        let shown = self.order.filter(|_| order != Order::YearFirst || a > 99 || c > 31);
+        let shown = self.order.filter(|_| order != Order::Ymd || a > 99 || c > 31);
         let (year, month, day) = match shown.unwrap_or(order) {
-            Order::YearFirst => (a, b, c),
-            Order::DayFirst => (c, b, a),
-            Order::MonthFirst => (c, a, b),
+            Order::Ymd => (a, b, c),
+            Order::Dmy => (c, b, a),
+            Order::Mdy => (c, a, b),
         };
         let century = match year {
             0..69 => 2000,
@@ -194,17 +194,14 @@ fn numbers(text: &str) -> Option<Numbers> {
         .collect::<Option<_>>()?;
     let starts_with_year = digits.first()?.len() == 4;
     let (parts, order) = match (month, &values[..]) {
-        (Some(month), &[year, day]) if starts_with_year => ([year, month, day], Some(Order::YearFirst)),
-        (Some(month), &[day, year]) => ([day, month, year], Some(Order::DayFirst)),
-        (None, &[a, b, c]) if starts_with_year => ([a, b, c], Some(Order::YearFirst)),
+        (Some(month), &[year, day]) if starts_with_year => ([year, month, day], Some(Order::Ymd)),
+        (Some(month), &[day, year]) => ([day, month, year], Some(Order::Dmy)),
+        (None, &[a, b, c]) if starts_with_year => ([a, b, c], Some(Order::Ymd)),
         // No country puts the month first between dots.
-        (None, &[a, b, c]) if text.contains('.') && b <= 12 => ([a, b, c], Some(Order::DayFirst)),
+        (None, &[a, b, c]) if text.contains('.') && b <= 12 => ([a, b, c], Some(Order::Dmy)),
         (None, &[a, b, c]) => ([a, b, c], None),
         _ => return None,
     };
     let numbers = Numbers { parts, order, may_start_with_year: order.is_none() && text.contains('-') };
-    [Order::YearFirst, Order::DayFirst, Order::MonthFirst]
-        .iter()
-        .any(|order| numbers.date(*order).is_some())
-        .then_some(numbers)
+    [Order::Ymd, Order::Dmy, Order::Mdy].iter().any(|order| numbers.date(*order).is_some()).then_some(numbers)
 }

@@ -253,15 +253,15 @@ fn midnights(stamps: &[Stamp], header: &str) -> Result<Vec<i64>> {
     let named = words(header).iter().find_map(|word| match word.as_str() {
         // A date that still starts with four digits shows that itself, and a spreadsheet may have turned it round.
         "yyyy" => Some(None),
-        "yy" => Some(Some(Order::YearFirst)),
-        "dd" => Some(Some(Order::DayFirst)),
-        "mm" => Some(Some(Order::MonthFirst)),
+        "yy" => Some(Some(Order::Ymd)),
+        "dd" => Some(Some(Order::Dmy)),
+        "mm" => Some(Some(Order::Mdy)),
         _ => None,
     });
     let named = named.flatten();
-    let mut orders = named.map_or(vec![Order::DayFirst, Order::MonthFirst], |order| vec![order]);
+    let mut orders = named.map_or(vec![Order::Dmy, Order::Mdy], |order| vec![order]);
     if named.is_none() && stamps[0].date.is_some_and(|date| date.may_start_with_year) {
-        orders.push(Order::YearFirst);
+        orders.push(Order::Ymd);
     }
     let mut readings = orders.into_iter().filter_map(in_order);
     let first = readings.next().with_context(|| {
