@@ -1,7 +1,7 @@
 //! Windows by count and by time.
 
 use std::{
-    sync::{Mutex, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
@@ -74,8 +74,8 @@ impl Source for Live {
 #[test]
 fn a_live_window_closes_though_no_tuple_follows_and_its_host_has_gone() {
     for has_own_time in [false, true] {
-        let ((sensor, readings), collector) = (mpsc::channel(), Collector::new());
-        let (readings, sink) = (std::sync::Arc::new(Mutex::new(Some(readings))), collector.clone());
+        let ((sensor, readings), collector) = (mpsc::sync_channel(2), Collector::new());
+        let (readings, sink) = (Arc::new(Mutex::new(Some(readings))), collector.clone());
         let swarm = Swarm::new(move |graph, _| {
             let readings = readings.clone();
             graph.reorder_span(Duration::from_secs(60));

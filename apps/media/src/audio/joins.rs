@@ -12,8 +12,10 @@ use symphonia::core::io::MediaSource;
 const HEADER_BYTES: usize = 12;
 
 /// The format of the first header that was read, where it was, and whether another like it followed.
+type First = (&'static str, u64, bool);
+
 #[derive(Clone, Default)]
-pub(super) struct Headers(Arc<Mutex<Option<(&'static str, u64, bool)>>>);
+pub(super) struct Headers(Arc<Mutex<Option<First>>>);
 
 impl Headers {
     /// The file's format, if it has that format's header twice.
