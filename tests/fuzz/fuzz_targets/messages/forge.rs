@@ -14,7 +14,7 @@ pub fn forge(plan: &Arc<Plan>, kind: u8, value: u8) -> Option<Note> {
     let member = plan.members.iter().cycle().nth(pick)?;
     let stream = || plan.streams.iter().cycle().nth(pick).map(|stream| stream.id);
     let (node, other, text) = (NodeId((value % 8).into()), NodeId((value / 32).into()), String::from("\x1b[2J"));
-    Some(match kind % 16 {
+    Some(match kind % 17 {
         0 => Note::ToMaster(ToMaster::Declined { name: text.clone(), reason: text, for_now: value % 2 == 0 }),
         1 => Note::ToMaster(ToMaster::OtherGraph { name: text }),
         2 => Note::ToMaster(ToMaster::Inherit(plan.clone())),
@@ -30,6 +30,7 @@ pub fn forge(plan: &Arc<Plan>, kind: u8, value: u8) -> Option<Note> {
         12 => Note::Peer(PeerNote::Ask { router: node, taker: other, stream: stream()? }),
         13 => Note::Peer(PeerNote::Received { router: node, stream: stream()?, ranges: vec![0..2, 4..value.into()] }),
         14 => Note::Peer(PeerNote::Service { index: value.into(), message: text.into() }),
+        15 => Note::Peer(PeerNote::Nudge(stream()?)),
         _ => Note::Relay { from: plan.master, to: member.id, note: PeerNote::Full(None) },
     })
 }

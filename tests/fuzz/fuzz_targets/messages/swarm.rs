@@ -16,7 +16,8 @@ use swing_protocol::{
     },
     membership::{Contact, Plan, Rules},
     report::{Counted, Vitals},
-    topology::{Node, Opened, Placement, Role, Settings, Topology},
+    state::{Record, Resume},
+    topology::{Held, Node, Opened, Placement, Role, Settings, Topology},
     wire::{Note, Request, Response, Spec, ToMember},
 };
 
@@ -58,10 +59,10 @@ struct Swarm<'a> {
 }
 
 /// The bits of `setting` say whether the workers reach each other, whether the master has an input and an output,
-/// and whether a worker's input is live.
+/// whether a worker's input is live, and whether the state is a fold's.
 pub fn run(setting: u8, script: &[Step]) {
-    let [is_meshed, master_holds, is_live] = [1, 2, 4].map(|bit| setting & bit != 0);
-    let (now, topology) = (Instant::now(), Arc::new(topology()));
+    let [is_meshed, master_holds, is_live, is_held] = [1, 2, 4, 8].map(|bit| setting & bit != 0);
+    let (now, topology) = (Instant::now(), Arc::new(topology(is_held)));
     let share = |input: Option<&str>, watch| {
         let inputs = input.map(|value| NamedInput { source: NodeId(0), value: value.into(), name: None });
         Share { inputs: inputs.into_iter().collect(), watch, ..Share::default() }
@@ -75,7 +76,8 @@ pub fn run(setting: u8, script: &[Step]) {
     let (devices, in_flight) = ([0, 1, 2].map(device), VecDeque::new());
     let mut swarm = Swarm { devices, script, began: now, now, in_flight, carried: 0, plan: None, is_complete: false };
 
-    let spec = Spec { nodes: topology.nodes.clone(), patience: PATIENCE, ..Spec::default() }.into();
+    let resume = master_holds.then(|| Resume::plan(&[Record::fresh()], NodeId(5), &topology).into());
+    let spec = Spec { nodes: topology.nodes.clone(), patience: PATIENCE, resume, ..Spec::default() }.into();
     let rules = Rules { min_workers: 2, ..Rules::default() };
     swarm.tell(0, Input::Lead { run: RUN, spec, topology, share: shares[0].clone(), rules });
     [(0, 1), (0, 2)].into_iter().chain(is_meshed.then_some((1, 2))).for_each(|(a, b)| swarm.connect(a, b));
@@ -89,14 +91,14 @@ pub fn run(setting: u8, script: &[Step]) {
 }
 
 /// Every kind of node: a pure and an impure unit, a join of the two, state, and a sink.
-fn topology() -> Topology {
+fn topology(is_held: bool) -> Topology {
     let node = |name, role, inputs: &[u16]| Node::new(name, role, inputs.iter().copied().map(NodeId).collect());
     let nodes = vec![
         node("source", Role::Source(Opened::ForEachInput), &[]),
         Node { pure: true, ..node("pure", Role::Unit, &[0]) },
         node("impure", Role::Unit, &[0]),
         Node { left_inputs: Some(1), ..node("join", Role::Stage(Placement::WithSource), &[1, 2]) },
-        node("state", Role::Stage(Placement::Assigned), &[3]),
+        Node { held: is_held.then_some(Held::BySource), ..node("state", Role::Stage(Placement::Assigned), &[3]) },
         node("sink", Role::Sink(Placement::Watchers), &[4, 1]),
     ];
     Topology::new(nodes, Settings::default()).expect("the graph is sound")

@@ -8,8 +8,10 @@ use std::{
 use bytes::Bytes;
 use swing_protocol::{
     machine::node::threads::{
-        Entry, Feedback, InstanceEvent, InstanceOrder, Opened, Order, Read, Saved, SinkEvent, SinkOrder, SourceEvent, SourceOrder, Step,
+        Entry, Feedback, InstanceEvent, InstanceOrder, Opened, Order, Read, Saved, SinkEvent, SinkOrder, SourceEvent,
+        SourceOrder, Step,
     },
+    state::Changes,
     tuple::{Payload, Series},
 };
 
@@ -28,7 +30,12 @@ impl Threads {
         match order {
             Order::Source(SourceOrder::Open(input)) => {
                 let (name, live) = (Some(input.to_string_lossy().into()), input == "live");
-                vec![Feedback::Source(SourceEvent::Opened(Opened { name, live, can_reread: !live, ..Opened::default() }))]
+                vec![Feedback::Source(SourceEvent::Opened(Opened {
+                    name,
+                    live,
+                    can_reread: !live,
+                    ..Opened::default()
+                }))]
             }
             Order::Source(SourceOrder::Start(start)) => {
                 self.next = Some(start.first);
@@ -44,8 +51,9 @@ impl Threads {
                     InstanceOrder::Build(_) => vec![InstanceEvent::Built(Ok(()))],
                     InstanceOrder::Work(steps) => {
                         let outcomes = steps.iter().flat_map(process).map(Ok).collect();
-                        let saved = InstanceEvent::Saved(Ok(Saved::default()));
- vec![InstanceEvent::Outcomes(outcomes), saved, InstanceEvent::Worked(TAKES)]
+                        let changes = Changes { chunks: [Bytes::from_static(b"state")].into(), needed: 2 };
+                        let saved = InstanceEvent::Saved(Ok(Saved { changes, due: Vec::new() }));
+                        vec![InstanceEvent::Outcomes(outcomes), saved, InstanceEvent::Worked(TAKES)]
                     }
                     InstanceOrder::Finish => vec![InstanceEvent::Finished(Ok(()))],
                     InstanceOrder::Resume | InstanceOrder::Discard => Vec::new(),
