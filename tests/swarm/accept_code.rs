@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Folder, Launch, free_address, graph_through, new_code, swing};
+use crate::support::{Folder, Launch, free_address, graph_through, json_lines, new_code, swing};
 
 fn run(folder: &Folder) -> Launch {
     swing(["run", "graph.toml", "--input", "in.txt", "--slots", "0"]).dir(folder)
@@ -64,4 +64,28 @@ fn a_script_that_does_not_travel_is_named() {
     let master = run(&folder).start();
     let _worker = master.worker("pi").arg("--accept-code").start();
     master.wait_for_stderr("it lacks u.sh");
+}
+
+#[test]
+fn a_file_that_a_unit_wrote_over_is_restored_for_the_next_run() {
+    let folder = graph_through("command = 'while read n; do cat data; echo 2 > data; done'");
+    [("data", "1\n"), ("in.txt", "1")].iter().for_each(|it| fs::write(folder.join(it.0), it.1).unwrap());
+    let home = Folder::with([]);
+    for _ in 0..2 {
+        let mut master = run(&folder).start();
+        let _worker = master.worker("pi").args(["--accept-code", "--slots", "1"]).home(&home).start();
+        assert_eq!(master.finish().success().json_lines()[0]["result"], 1);
+    }
+}
+
+#[test]
+fn redirected_streams_and_earlier_outputs_stay_on_the_master() {
+    let folder = graph_through("command = 'while read n; do ls | xargs; done'\nformat = 'text'");
+    fs::write(folder.join("in.txt"), "1").unwrap();
+    swing(["run", "graph.toml", "-i", "in.txt", "-o", "earlier.jsonl"]).dir(&folder).run().success();
+    let (code, address) = (new_code(), free_address());
+    let _worker = swing(["join", "--accept-code", "--peer", &address]).env("SWING_CODE", &code).start();
+    let master = swing(["run", "graph.toml", "-i", "-", "--slots", "0", "--listen", &address]).env("SWING_CODE", &code);
+    master.under(["sh", "-c", "exec \"$@\" < in.txt > now.jsonl 2> log", "sh"]).dir(&folder).run().success();
+    assert_eq!(json_lines(&folder.read("now.jsonl"))[0]["result"], "graph.toml");
 }

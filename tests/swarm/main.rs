@@ -30,6 +30,8 @@ mod programs;
 #[cfg(target_os = "linux")]
 mod promise;
 mod python;
+mod python_functions;
+mod python_versions;
 mod records;
 mod resume;
 mod routing;

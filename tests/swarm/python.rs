@@ -8,15 +8,15 @@ use crate::support::{Folder, Launch, Webhook, json_file, numbers, program, swing
 
 const EXAMPLE: &str = include_str!("../../examples/python/app.py");
 
-fn app(body: &str) -> Folder {
+pub fn app(body: &str) -> Folder {
     Folder::with([("app.py", &*format!("import swing\ngraph = swing.Graph()\n{body}"))])
 }
 
-fn run(folder: &Folder) -> Launch {
+pub fn run(folder: &Folder) -> Launch {
     swing(["run", "app.py"]).dir(folder)
 }
 
-fn results(rows: &[Value]) -> Vec<Value> {
+pub fn results(rows: &[Value]) -> Vec<Value> {
     rows.iter().map(|row| row["result"].clone()).collect()
 }
 

@@ -66,6 +66,21 @@ pub fn trim() {
     let _ = std::thread::Builder::new().name("cache".into()).spawn(trim);
 }
 
+/// Empties a shelf whose entries each serve one run, but for those that are in use or are being made.
+pub(crate) fn clear_unused(shelf_name: &str) {
+    let paths = shelf(shelf_name).into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    for path in paths.filter(|path| path.extension().is_some()) {
+        let is_old = |lock: &File| lock.metadata().and_then(|it| it.modified()).is_ok_and(is_past_making);
+        if File::options().write(true).open(&path).is_ok_and(|lock| is_old(&lock) && lock.try_lock().is_ok()) {
+            let _ = (fs::remove_dir_all(path.with_extension("")), fs::remove_file(&path));
+        }
+    }
+}
+
+fn is_past_making(made: SystemTime) -> bool {
+    made.elapsed().is_ok_and(|age| age.as_secs() > 60)
+}
+
 fn trim_to(cache: &Path, limit: u64) {
     let paths = SHELVES.iter().flat_map(|shelf| fs::read_dir(cache.join(shelf))).flatten().flatten();
     let paths = paths.map(|entry| entry.path()).filter(|path| path.extension().is_none());

@@ -120,7 +120,7 @@ fn run_file(console: &Console, path: &Path, mut master: MasterArgs, extras: Extr
     let private = named.map(PathBuf::from).chain(master.job.report.clone()).collect();
     let extras = Extras { reads: vec![path.into()], ..extras };
     master::lead(console, master, extras, |pending, mut launch| {
-        pending.graphs.share(path.into(), private);
+        pending.graphs.share(path.into(), private)?;
         let shape = file.prepare(&pending.offers, &mut launch)?;
         Prepared::new(&*pending.graphs, shape.into(), launch)
     })

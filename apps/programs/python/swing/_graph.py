@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from types import FrameType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple, TypedDict, Union, overload
 
-from ._records import Record
+from ._records import Record, snapshot
 from ._state import pack, unpack
 
 Function = Callable[..., Any]
@@ -15,6 +15,8 @@ Function = Callable[..., Any]
 Handler = Callable[[list[Record]], list[Record]]
 #: The name of a value's field, or a function of the value.
 Field = Union[str, Function, None]
+#: The flags of a function's code, which `inspect` would take long to import for.
+_YIELDS, _IS_ASYNC = 0x20, 0x80 | 0x200
 
 
 class Window(TypedDict):
@@ -44,6 +46,13 @@ class Graph:
     def __init__(self, *, rate: float | None = None, span: str | float | None = None) -> None:
         self.settings = {"rate": rate, "span": span}
         self.nodes: list[Node] = []
+        #: What `setup` has returned in this process.
+        self._made: list[Any] = []
+
+    def _close(self) -> None:
+        for made in self._made:
+            if callable(getattr(made, "close", None)):
+                _finished(made.close())
 
     def source(self, name: str, use: str = "lines", **options: Any) -> Stream:
         """A bundled source, which reads each `--input`: `lines`, `json`, `video`, `speech` or `sensors`."""
@@ -80,6 +89,8 @@ class Graph:
     ) -> Stream:
         if any(node.name == name for node in self.nodes):
             raise ValueError(f"two nodes are named `{name}`")
+        for called in (function, getattr(function, "process", None), getattr(function, "end", None)):
+            _check_kind(called, may_yield=True)
         calls = []
         frame: FrameType | None = sys._getframe()
         while frame:
@@ -95,7 +106,8 @@ class Stream:
     Each way to add a function takes it as an argument or as a decorator, with these options:
 
     - `name`: the node's name, in place of the function's.
-    - `setup`: a function that runs once for each slot. What it returns is the function's last argument.
+    - `setup`: a function that runs once for each slot. What it returns is the function's last argument. If that has
+      a `close()`, it is called when the run ends, but not for a fold.
     - `on`: the names of the only devices that may host it.
     - `pure`: it has no side effects, so two devices may be given the same value.
     - `batch`: it takes a list of up to so many values, and returns a list with the result for each.
@@ -115,7 +127,7 @@ class Stream:
     def map(self, **options: Any) -> Callable[[Function], Stream]: ...
     def map(self, function: Function | None = None, **options: Any) -> Any:
         """Passes on what the function returns, unless that is None."""
-        return self._each("unit", function, lambda _, result: _one(result), **options)
+        return self._each("unit", function, lambda _, result: _one(result), False, **options)
 
     @overload
     def filter(self, function: Function, **options: Any) -> Stream: ...
@@ -123,7 +135,7 @@ class Stream:
     def filter(self, **options: Any) -> Callable[[Function], Stream]: ...
     def filter(self, function: Function | None = None, **options: Any) -> Any:
         """Passes on the values for which the function is true."""
-        return self._each("unit", function, lambda value, keep: [value] if keep else [], **options)
+        return self._each("unit", function, lambda value, keep: [value] if _finished(keep) else [], False, **options)
 
     @overload
     def flat_map(self, function: Function, **options: Any) -> Stream: ...
@@ -131,7 +143,7 @@ class Stream:
     def flat_map(self, **options: Any) -> Callable[[Function], Stream]: ...
     def flat_map(self, function: Function | None = None, **options: Any) -> Any:
         """Passes on each value that the function returns or yields."""
-        return self._each("unit", function, lambda _, results: _many(results), **options)
+        return self._each("unit", function, lambda _, results: _many(results), True, **options)
 
     @overload
     def fold(self, function: Function, *, start: Any, **options: Any) -> Stream: ...
@@ -159,6 +171,7 @@ class Stream:
             expire: str | float | None = None,
             time: Field = None,
         ) -> Stream:
+            _check_kind(setup, may_yield=True)
             name, first = name or self._graph._name(function), pack(start)
             labelled, keys = self._label(name, key, time, on)
 
@@ -167,7 +180,7 @@ class Stream:
                 answer = function(unpack(record.get("state", first)), value, *made)
                 if type(answer) is not tuple or len(answer) != 2:
                     raise TypeError(f"`{name}` must return a pair: the new state, and a result or None")
-                return {"state": pack(answer[0]), "values": (_many if many else _one)(answer[1])}
+                return {"values": (_many if many else _one)(answer[1]), "state": pack(answer[0])}
 
             def begin() -> Handler:
                 made = [setup()] if setup else []
@@ -269,13 +282,15 @@ class Stream:
     def sink(self, **options: Any) -> Callable[[Function], Stream]: ...
     def sink(self, function: Function | None = None, **options: Any) -> Any:
         """Calls the function with each result, in order. An exception ends the run."""
-        return self._each("sink", function, lambda _, __: [], **options)
+        return self._each("sink", function, _stored, False, **options)
 
     def _each(
         self,
         section: str,
         function: Function | None,
         values: Callable[[Any, Any], list[Any]],
+        may_yield: bool,
+        /,
         *,
         name: str | None = None,
         setup: Callable[[], Any] | None = None,
@@ -284,8 +299,11 @@ class Stream:
         batch: int | None = None,
     ) -> Any:
         def add(function: Function) -> Stream:
+            _check_kind(function, may_yield=may_yield or bool(batch))
+            _check_kind(setup, may_yield=True)
+
             def start() -> Handler:
-                made = [setup()] if setup else []
+                made = self._graph._made = [setup()] if setup else []
 
                 def one(record: Record) -> Record:
                     if "error" in record:
@@ -322,4 +340,28 @@ def _one(result: Any) -> list[Any]:
 def _many(results: Iterable[Any] | None) -> list[Any]:
     if isinstance(results, (str, bytes, dict)):
         raise TypeError(f"a {type(results).__name__} would be passed on in pieces: return a list, or use yield")
-    return [] if results is None else list(results)
+    if results is None or isinstance(results, (list, tuple)):
+        return list(results or ())
+    # A generator may change what it has yielded, and yield it again.
+    return [snapshot(result) for result in results]
+
+
+def _stored(_: Any, result: Any) -> list[Any]:
+    _finished(result)
+    return []
+
+
+def _finished(result: Any) -> Any:
+    if isinstance(result, (CoroutineType, GeneratorType, AsyncGeneratorType)):
+        raise TypeError(f"the function returned a {type(result).__name__}, which nothing runs: finish the work in it")
+    return result
+
+
+def _check_kind(function: Any, *, may_yield: bool) -> None:
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    if flags & _IS_ASYNC:
+        raise TypeError(
+            f"`{function.__name__}` is async, and nothing awaits it: use a plain def, with asyncio.run in it"
+        )
+    if flags & _YIELDS and not may_yield:
+        raise TypeError(f"`{function.__name__}` has a yield, so calling it does nothing: use return, or flat_map")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import threading
 from collections import deque
 from typing import Any, NamedTuple
 
 Record = dict[str, Any]
+#: A key as JSON writes one that was no string.
+_CONVERTED_KEY = re.compile(r'"(?:-?[0-9][-+.e0-9]*|true|false|null)": ')
 
 
 class Origin(NamedTuple):
@@ -46,20 +49,59 @@ class Link:
         if not line:
             return None
         record: Record = json.loads(line)
-        if "bytes" not in record:
-            return record
-        data = [self.incoming.read(length) for length in record["bytes"]]
-        with_data: Record = json.loads(line, object_hook=lambda fields: _revive(fields, data))
-        return with_data
+        record["raw"] = line, [self.incoming.read(length) for length in record.get("bytes", ())]
+        return as_it_came(record) if "bytes" in record else record
 
     def send(self, record: Record) -> None:
         """Sends nothing if the record cannot be encoded."""
         data: list[bytes] = []
         line = json.dumps(record, default=lambda value: _plain(value, data), allow_nan=False, ensure_ascii=False)
+        if _CONVERTED_KEY.search(line):
+            json.loads(line, object_pairs_hook=_check_keys)
         if data:
             line = f'{line[:-1]},"bytes":{[len(part) for part in data]}}}'
         self.outgoing.writelines([line.encode(errors="backslashreplace"), b"\n", *data])
         self.outgoing.flush()
+
+
+def as_it_came(record: Record) -> Record:
+    """A record that was read, without the changes that a function has made to it."""
+    line, data = record["raw"]
+    fresh = json.loads(line, object_hook=(lambda fields: _revive(fields, data)) if data else None)
+    return {**fresh, "raw": record["raw"]}
+
+
+def snapshot(value: Any) -> Any:
+    """What travels of a value, safe from later changes to it."""
+    if value is None or isinstance(value, (str, int, float, bytes)):
+        return value
+    if isinstance(value, dict):
+        return {key: snapshot(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [snapshot(item) for item in value]
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, numpy.ndarray):
+        return value.copy()
+    fields = _fields(value)
+    return value if fields is None else snapshot(fields)
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise ValueError(f"a dict's keys travel as strings, and two of this one's would both be {key!r}")
+        seen.add(key)
+
+
+def _fields(value: Any) -> Record | None:
+    """Those of a dataclass."""
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
 
 
 def _plain(value: Any, data: list[bytes]) -> Any:
@@ -67,13 +109,16 @@ def _plain(value: Any, data: list[bytes]) -> Any:
         data.append(bytes(value))
         return {"$bytes": len(data) - 1}
     numpy = sys.modules.get("numpy")
-    if numpy and isinstance(value, numpy.generic):
-        return value.item()
-    if numpy and isinstance(value, numpy.ndarray) and value.dtype.kind not in "OV":
+    if numpy and isinstance(value, (numpy.generic, numpy.ndarray)):
+        if value.dtype.kind in "OVT":
+            raise TypeError(f"numpy's dtype {value.dtype} cannot travel: use an array for each field, or .tolist()")
+        if isinstance(value, numpy.generic):
+            return value.item()
+        if type(value) not in (numpy.ndarray, numpy.memmap):
+            raise TypeError(f"a {type(value).__name__} is more than its data, and cannot travel: use plain arrays")
         return {"$array": value.tobytes(), "dtype": value.dtype.str, "shape": value.shape}
-    dataclasses = sys.modules.get("dataclasses")
-    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if (fields := _fields(value)) is not None:
+        return fields
     raise TypeError(f"a {type(value).__name__} cannot travel: use what JSON has, bytes or a numpy array")
 
 

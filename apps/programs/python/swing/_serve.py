@@ -8,8 +8,9 @@ import sys
 import types
 from typing import Any
 
+from ._files import Watch
 from ._graph import Function, Graph, Handler, Node
-from ._records import Link, Origin, Record
+from ._records import Link, Origin, Record, as_it_came
 
 _PACKAGE = os.path.dirname(__file__)
 
@@ -17,13 +18,17 @@ _PACKAGE = os.path.dirname(__file__)
 def main(app: str, name: str | None = None) -> None:
     link = Link()
     app = os.path.abspath(app)
+    watch = Watch(os.path.dirname(app), lambda file: _refuse_edit(link, file))
     try:
         graph = _load(app)
+        link.send({"loaded": watch.loaded()})
         if name is None:
             return link.send({"ready": True, **_describe(graph, app)})
         node = next((node for node in graph.nodes if node.name == name), None)
         if node is None or node.start is None:
             raise LookupError(f"the app has no function `{name}` on this device: it must wire one graph everywhere")
+        # A source or a sink has one process, and may well follow a file that grows.
+        watch.watches_data = node.section == "unit"
         started = node.start()
     except Exception:  # noqa: BLE001
         return link.send({"error": _explain()})
@@ -31,6 +36,17 @@ def main(app: str, name: str | None = None) -> None:
         _generate(link, node, *started)
     else:
         _serve(link, started)
+        try:
+            graph._close()
+        except Exception:  # noqa: BLE001
+            link.send({"error": _explain()})
+
+
+def _refuse_edit(link: Link, file: str) -> None:
+    """The app might catch an exception, and go on."""
+    cause = f"{file} was edited during the run, and the app needs it again: start the run anew"
+    link.send({"fatal": f"{cause}. If a library or a command writes it for the app, keep it outside the app's folder"})
+    os._exit(1)
 
 
 def _load(app: str) -> Graph:
@@ -70,6 +86,9 @@ def _generate(link: Link, node: Node, function: Function, live: bool) -> None:
                 link.send({"value": value})
             except (TypeError, ValueError):
                 link.send({"error": _explain()})
+    except SystemExit as stop:
+        advice = "use `return` to end its input, or raise an exception to fail the run"
+        return link.send({"end": True, "error": f"`{node.name}` called sys.exit({stop.code!r}): {advice}"})
     except Exception:  # noqa: BLE001
         return link.send({"end": True, "error": _explain()})
     link.send({"end": True})
@@ -94,7 +113,7 @@ def _answer(link: Link, handle: Handler, batch: list[Record]) -> None:
     if len(answers) < len(batch):
         # Only the value that is at fault may fail.
         for record in batch:
-            _answer(link, handle, [record])
+            _answer(link, handle, [as_it_came(record)])
         return
     for record, answer in zip(batch, answers):
         try:

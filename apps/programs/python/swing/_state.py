@@ -20,7 +20,7 @@ def pack(value: Any) -> Any:
     """Each collection becomes a list that starts with its kind."""
     kind, numpy = type(value), sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic):
-        return pack(value.item())
+        return ["scalar", numpy.array(value)]
     if kind is float and not math.isfinite(value):
         return ["float", repr(value)]
     if value is None or kind in (bool, int, float, str, bytes):
@@ -49,6 +49,8 @@ def unpack(packed: Any) -> Any:
     name, first, *rest = packed
     if name == "class":
         return _build(_find(first, rest[0]), [unpack(item) for item in rest[1]])
+    if name == "scalar":
+        return first[()]
     if name == "array":
         # It may be the start, which every key gets.
         return first.copy()

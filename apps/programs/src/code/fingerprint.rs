@@ -93,12 +93,19 @@ impl Fingerprint {
         }
     }
 
+    /// A file that is not as it was in this device's `earlier` fingerprint.
+    pub(super) fn edited_since<'a>(&'a self, earlier: &'a Self) -> Option<&'a String> {
+        let names = earlier.files.keys().chain(self.files.keys());
+        let changed = names.filter(|name| self.files.get(*name) != earlier.files.get(*name));
+        changed.min_by_key(|name| !self.files.contains_key(*name) || !earlier.files.contains_key(*name))
+    }
+
     pub(crate) fn has_files(&self) -> bool {
         !self.files.is_empty()
     }
 }
 
-fn contents(path: &Path, kind: Kind) -> std::io::Result<Digest> {
+pub(super) fn contents(path: &Path, kind: Kind) -> std::io::Result<Digest> {
     let mut hash = Sha256::new();
     if kind == Kind::Script {
         // A checkout on Windows changes line ends, and nothing else.

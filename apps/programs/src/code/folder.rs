@@ -4,13 +4,14 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, digest, hex};
+use super::{Baseline, Digest, digest, hex};
 use crate::cache::{self, Entry};
 
 /// The master holds it in memory, so that it cannot change while workers fetch it.
@@ -20,11 +21,22 @@ const ADVICE: &str = "give the app a folder of its own, or list what it does not
 
 /// The graph of a run that this device leads.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub(crate) struct Source {
     /// Its file.
     pub graph: PathBuf,
     /// The run's inputs and outputs, which stay here even if they are in its folder.
     pub private: Vec<PathBuf>,
+    /// An app in Python has one.
+    pub baseline: Option<Arc<Baseline>>,
+}
+
+/// A master's folder, in this device's cache.
+#[derive(Clone, Debug)]
+pub(crate) struct Received {
+    pub entry: Entry,
+    pub graph: PathBuf,
+    /// The files that were edited between the start of the run and their sending.
+    pub edited: Vec<String>,
 }
 
 /// What a folder holds.
@@ -32,6 +44,7 @@ pub struct Source {
 pub(super) struct Manifest {
     graph: String,
     files: BTreeMap<String, Listed>,
+    edited: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -62,7 +75,9 @@ impl Source {
             files.contains_key(graph),
             "{graph} does not travel: it is hidden, ignored or a link out of its folder"
         );
-        Ok(Snapshot { manifest: Manifest { graph: graph.into(), files }, contents })
+        let mut edited = self.baseline.as_ref().map(|it| it.edited()).transpose()?.unwrap_or_default();
+        edited.retain(|name| files.contains_key(name));
+        Ok(Snapshot { manifest: Manifest { graph: graph.into(), files, edited }, contents })
     }
 
     /// The files that travel, each by its name and its real path.
@@ -73,7 +88,8 @@ impl Source {
         walk.require_git(false).git_global(false).ignore(false).filter_entry(move |entry| {
             let (name, path) = (entry.file_name().as_encoded_bytes(), entry.path());
             let is_made = name == b"__pycache__" || path.join("pyvenv.cfg").exists();
-            entry.depth() == 0 || !name.starts_with(b".") && !is_made && !private.iter().any(|private| private == path)
+            let is_private = private.iter().any(|it| it == path) || is_redirected(path) || is_earlier_output(path);
+            entry.depth() == 0 || !name.starts_with(b".") && !is_made && !is_private
         });
         let (mut files, mut links, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut count = |path: &Path, count: usize| {
@@ -117,37 +133,73 @@ fn is_safe(name: &str) -> bool {
 }
 
 impl Manifest {
-    /// Makes the folder in the cache, with `fetch` for each file that the cache lacks. Gives it, and the graph in it.
-    pub fn check_out(&self, fetch: impl Fn(Digest, u64) -> Result<Vec<u8>>) -> Result<(Entry, PathBuf)> {
+    /// Makes the folder in the cache, with `fetch` for each file that the cache lacks.
+    pub fn check_out(&self, fetch: impl Fn(Digest, u64) -> Result<Vec<u8>>) -> Result<Received> {
         let bytes = self.files.values().fold(0_u64, |total, file| total.saturating_add(file.bytes));
         ensure!(bytes <= MAX_BYTES && self.files.len() <= MAX_FILES, "the master's folder is over the limits");
         let is_sound = self.files.keys().all(|name| is_safe(name)) && self.files.contains_key(&self.graph);
         ensure!(is_sound, "the master's folder names a file outside itself");
         let store = cache::shelf("code-files")?;
-        let entry = cache::entry("code", &hex(digest(&rmp_serde::to_vec(self)?)), |folder| {
-            for (name, file) in &self.files {
-                let (stored, path) = (store.join(hex(file.digest)), folder.join(name));
-                let content = match fs::read(&stored).ok().filter(|content| digest(content) == file.digest) {
-                    Some(content) => content,
-                    None => {
-                        let content = fetch(file.digest, file.bytes).with_context(|| format!("cannot fetch {name}"))?;
-                        ensure!(digest(&content) == file.digest, "{name} arrived damaged");
-                        fs::write(stored, &content)?;
-                        content
-                    }
-                };
-                fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
-                #[cfg(unix)]
-                if file.is_executable {
-                    fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        let write = |folder: &Path, name: &str, file: &Listed| {
+            let (stored, path) = (store.join(hex(file.digest)), folder.join(name));
+            let content = match file.read(&stored) {
+                Some(content) => content,
+                None => {
+                    let content = fetch(file.digest, file.bytes).with_context(|| format!("cannot fetch {name}"))?;
+                    ensure!(digest(&content) == file.digest, "{name} arrived damaged");
+                    fs::write(stored, &content)?;
+                    content
                 }
+            };
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            // What is there may be read-only, or a link.
+            let _ = fs::remove_file(&path);
+            fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+            #[cfg(unix)]
+            if file.is_executable {
+                fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
             }
             Ok(())
+        };
+        let mut is_fresh = false;
+        let entry = cache::entry("code", &hex(digest(&rmp_serde::to_vec(&(&self.graph, &self.files))?)), |folder| {
+            is_fresh = true;
+            self.files.iter().try_for_each(|(name, file)| write(folder, name, file))
         })?;
-        let graph = entry.path.join(&self.graph);
-        Ok((entry, graph))
+        // A unit of an earlier run may have written over a file.
+        for (name, file) in self.files.iter().filter(|_| !is_fresh) {
+            if file.read(&entry.path.join(name)).is_none() {
+                write(&entry.path, name, file)?;
+            }
+        }
+        Ok(Received { graph: entry.path.join(&self.graph), entry, edited: self.edited.clone() })
     }
+}
+
+impl Listed {
+    /// What `path` holds, if it is this file.
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        path.metadata().ok().filter(|file| file.len() == self.bytes)?;
+        fs::read(path).ok().filter(|content| digest(content) == self.digest)
+    }
+}
+
+/// Whether a run wrote its results there, as the record beside it shows.
+fn is_earlier_output(path: &Path) -> bool {
+    path.with_file_name(format!(".{}.resume", path.file_name().unwrap_or_default().display())).exists()
+}
+
+/// Whether this process's stdin, stdout or stderr is that file.
+#[cfg(unix)]
+fn is_redirected(path: &Path) -> bool {
+    use rustix::fs::{fstat, stat};
+    let streams = [fstat(std::io::stdin()), fstat(std::io::stdout()), fstat(std::io::stderr())];
+    stat(path).is_ok_and(|file| streams.iter().flatten().any(|it| (it.st_dev, it.st_ino) == (file.st_dev, file.st_ino)))
+}
+
+#[cfg(not(unix))]
+fn is_redirected(_: &Path) -> bool {
+    false
 }
 
 #[cfg(unix)]
@@ -169,7 +221,7 @@ mod tests {
         for name in ["../a", "/a", "a/../../b", "C:a", "a\\b", "a/.env"] {
             let files =
                 [name, "app.py"].map(|name| (name.into(), Listed { digest: [0; 2], bytes: 0, is_executable: false }));
-            let manifest = Manifest { graph: "app.py".into(), files: files.into() };
+            let manifest = Manifest { graph: "app.py".into(), files: files.into(), edited: Vec::new() };
             assert!(manifest.check_out(|_, _| Ok(Vec::new())).unwrap_err().to_string().contains("outside"), "{name}");
         }
     }
@@ -178,7 +230,7 @@ mod tests {
     fn a_folder_over_the_limit_is_refused_unread() {
         let folder = tempfile::tempdir().unwrap();
         fs::File::create(folder.path().join("app.py")).unwrap().set_len(MAX_BYTES + 1).unwrap();
-        let source = Source { graph: folder.path().join("app.py"), private: Vec::new() };
+        let source = Source { graph: folder.path().join("app.py"), private: Vec::new(), baseline: None };
         assert!(source.snapshot().err().unwrap().to_string().contains("256 MB"));
     }
 }

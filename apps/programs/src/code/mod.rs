@@ -1,32 +1,38 @@
 //! Making sure that every device runs the same code, and sending it to those that ask for it.
 
+mod baseline;
 mod exchange;
 mod fingerprint;
 mod folder;
+mod loaded;
 mod registry;
 mod scripts;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use swing_actors::Graph;
+use swing_actors::{Fatal, Graph};
 
 pub use self::fingerprint::Fingerprint;
+pub(crate) use self::{
+    baseline::Baseline,
+    fingerprint::{Digest, digest, hex},
+    folder::{Received, Source},
+    loaded::Loaded,
+    scripts::missing_script,
+};
 use self::{
     exchange::{Master, Question},
     folder::Manifest,
 };
-pub(crate) use self::{
-    fingerprint::{Digest, digest, hex},
-    folder::Source,
-    scripts::missing_script,
-};
-use crate::{
-    cache::Entry,
-    program::{Offers, Program},
-};
+use crate::program::{Offers, Program};
+
+/// Ends a run whose master no longer has the version of a file that it began with.
+pub(crate) fn edited_during_run(name: &str) -> anyhow::Error {
+    Fatal(format!("{name} was edited during the run, and the app needs it again: start the run anew")).into()
+}
 
 /// Decides, for one run, whether this device may run a program.
 pub struct Gate {
@@ -34,7 +40,8 @@ pub struct Gate {
     master: Master,
     /// By unit. The master need not be there when an instance is built again.
     approved: Mutex<BTreeMap<String, Fingerprint>>,
-    fetched: Mutex<Option<(Entry, PathBuf)>>,
+    fetched: Mutex<Option<Received>>,
+    shares_folder: bool,
 }
 
 impl Gate {
@@ -45,8 +52,9 @@ impl Gate {
 
     /// The same, on a master that lets workers fetch the folder of `source`.
     pub(crate) fn sharing(offers: &Arc<Offers>, source: Option<Source>, graph: &Graph) -> Arc<Self> {
+        let shares_folder = source.is_some();
         let (master, approved, fetched) = (Master::join(offers, source, graph), Mutex::default(), Mutex::default());
-        Arc::new(Self { offers: offers.clone(), master, approved, fetched })
+        Arc::new(Self { offers: offers.clone(), master, approved, fetched, shares_folder })
     }
 
     /// The program that this device's user gave for `unit` by name, if its code is right.
@@ -62,7 +70,9 @@ impl Gate {
     pub(crate) fn check(&self, program: &Program, masters: Option<&Fingerprint>) -> Result<()> {
         let own = Fingerprint::of(program)?;
         match masters.filter(|it| it.is_of_command(&program.command) && (it.has_files() || !own.has_files())) {
-            Some(masters) => own.check(masters, "the master"),
+            Some(masters) => own.check(masters, "the master").map_err(|error| {
+                own.edited_since(masters).filter(|_| self.shares_folder).map_or(error, |name| edited_during_run(name))
+            }),
             None if self.approved.lock().get(&program.unit) == Some(&own) => Ok(()),
             None => {
                 self.master.ask::<()>(Question::Declare(program.unit.clone(), own.clone()))?;
@@ -72,8 +82,8 @@ impl Gate {
         }
     }
 
-    /// The master's folder, in this device's cache, and the graph's file in it.
-    pub(crate) fn fetch_folder(&self) -> Result<(Entry, PathBuf)> {
+    /// The master's folder, in this device's cache.
+    pub(crate) fn fetch_folder(&self) -> Result<Received> {
         let fetch = |file, length| {
             let mut content = Vec::new();
             while (content.len() as u64) < length {

@@ -18,6 +18,11 @@ const SCRIPTS: &str =
 const BINARIES: &str = "exe so dll dylib";
 const PORTABLE_BINARIES: &str = "jar wasm pyz";
 const MODELS: &str = "onnx tflite gguf safetensors";
+/// Models too, unless the program may be what writes them.
+const SAVED_MODELS: &str = "pt pth pkl joblib h5 keras npz";
+/// A program with one of these words may write such a file.
+const SAVES: &str = "save savez savez_compressed save_model save_weights ModelCheckpoint dump to_pickle to_hdf \
+    create_dataset write_bytes wb ab tee";
 /// Their first argument is a script, whatever it is called. Their own builds may differ.
 const INTERPRETERS: &str = "python pypy py sh bash dash zsh node deno bun ruby perl php lua luajit Rscript julia tclsh";
 /// Their script follows `-f`.
@@ -29,7 +34,7 @@ const NOT_OWN: &str = "node_modules __pycache__ site-packages";
 /// How ELF and Mach-O files begin.
 const MAGIC: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 /// Far more than an app has. Each is named in the run's parameters.
-const MAX_FILES: usize = 2000;
+pub(super) const MAX_FILES: usize = 2000;
 /// A longer script is generated, and is not searched for names.
 const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
@@ -53,8 +58,13 @@ fn is_interpreter(word: &str) -> bool {
 
 fn kind_by_ending(name: &str) -> Option<Kind> {
     let ending = name.rsplit_once('.')?.1.to_lowercase();
-    let kinds =
-        [(SCRIPTS, Kind::Script), (PORTABLE_BINARIES, Kind::Script), (BINARIES, Kind::Binary), (MODELS, Kind::Model)];
+    let kinds = [
+        (SCRIPTS, Kind::Script),
+        (PORTABLE_BINARIES, Kind::Script),
+        (BINARIES, Kind::Binary),
+        (MODELS, Kind::Model),
+        (SAVED_MODELS, Kind::Model),
+    ];
     kinds.into_iter().find(|(endings, _)| among(endings, &ending)).map(|(_, kind)| kind)
 }
 
@@ -104,13 +114,20 @@ pub(super) fn run_by(command: &str, folder: &Path) -> Result<BTreeMap<String, Ki
         }
     }
     search.read("", command);
+    let has_saves = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| among(SAVES, word));
+    // Only a script shows what is done with a file.
+    let mut may_save = search.unread.is_empty() || command.contains('>') || has_saves(command);
     while let Some(name) = search.unread.pop() {
         let path = locate(folder, &name);
         let is_short = path.metadata().is_ok_and(|file| file.len() <= MAX_SEARCHED_BYTES);
         let text = is_short.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-        search.read(name.rsplit_once('/').map_or("", |(base, _)| base), &String::from_utf8_lossy(&text));
+        let text = String::from_utf8_lossy(&text);
+        may_save |= has_saves(&text);
+        search.read(name.rsplit_once('/').map_or("", |(base, _)| base), &text);
         ensure!(search.found.len() <= MAX_FILES, "its command runs more than the limit of {MAX_FILES} files");
     }
+    let is_saved = |name: &str| name.rsplit_once('.').is_some_and(|(_, it)| among(SAVED_MODELS, &it.to_lowercase()));
+    search.found.retain(|name, _| !(may_save && is_saved(name)));
     Ok(search.found)
 }
 
@@ -250,6 +267,9 @@ mod tests {
             ("sub/util.js", ""),
             ("two words.py", ""),
             ("rules", "s/a/b/"),
+            ("loads.py", "torch.load('net.pt')"),
+            ("saves.py", "torch.save(net, 'net.pt')"),
+            ("net.pt", ""),
             (".venv/bin/python", "\x7fELF"),
         ] {
             let path = folder.path().join(name);
@@ -270,6 +290,8 @@ mod tests {
             ("cd sub && node main.js", "sub/main.js,sub/util.js"),
             ("python3 'two words.py'", "two words.py"),
             ("sed -f rules", "rules"),
+            ("python3 loads.py", "loads.py,net.pt"),
+            ("python3 saves.py", "saves.py"),
             ("/bin/cat >> log.txt", ""),
         ] {
             let found: Vec<_> = run_by(command, folder.path()).unwrap().into_keys().collect();

@@ -1,7 +1,7 @@
 //! The app that wires a graph file's shape, with this device's parts and programs.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -20,9 +20,10 @@ use super::{
     shape::{Node, Shape, Work},
 };
 use crate::{
-    code::{Gate, Source},
+    code::{Baseline, Gate, Source},
     datum::Datum,
     program::Offers,
+    python,
     values::RATES,
 };
 
@@ -73,7 +74,9 @@ impl App for GraphApp {
             let (files, parts) = (self.files.clone(), self.parts.clone());
             let gate = Gate::sharing(&self.offers, self.source.get().cloned(), graph);
             let (offers, accepts_code) = (self.offers.clone(), self.accepts_code);
-            Arc::new(Finder { offers, files, accepts_code, parts, digest: shape.digest, gate })
+            let (digest, loaded, baselines) = (shape.digest, Arc::new(shape.loaded.clone()), Default::default());
+            let masters_baseline = self.source.get().and_then(|source| source.baseline.clone());
+            Arc::new(Finder { offers, files, accepts_code, parts, digest, loaded, masters_baseline, baselines, gate })
         });
         let mut outputs: Vec<Option<Stream<Datum>>> = Vec::new();
         for (index, node) in shape.nodes.iter().enumerate() {
@@ -102,8 +105,11 @@ impl GraphApp {
     }
 
     /// Lets workers that accept code fetch the folder of this master's `graph`, but for the files in `private`.
-    pub fn share(&self, graph: PathBuf, private: Vec<PathBuf>) {
-        self.source.get_or_init(|| Source { graph, private });
+    pub fn share(&self, graph: PathBuf, private: Vec<PathBuf>) -> Result<()> {
+        let folder = Path::new(".").join(graph.parent().unwrap_or(&graph));
+        let baseline = python::is_app(&graph).then(|| Baseline::take(&folder, &[]).map(Arc::new)).transpose()?;
+        self.source.get_or_init(|| Source { graph, private, baseline });
+        Ok(())
     }
 
     fn part(&self, work: &Work) -> Option<&Part> {

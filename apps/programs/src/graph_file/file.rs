@@ -14,7 +14,7 @@ use super::{
     shape::{Shape, Work},
 };
 use crate::{
-    code::{self, Fingerprint},
+    code::{self, Fingerprint, Loaded},
     program::{Offers, Program, Say},
     python,
     records::Link,
@@ -32,8 +32,10 @@ pub struct GraphFile {
 impl GraphFile {
     /// The error lists every mistake, one a line.
     pub fn read(path: &Path, parts: &[Part], say: Say) -> Result<Self> {
-        let file = if python::is_app(path) { describe(path, say)? } else { TomlFile::read(path)? };
-        let (shape, mut entries) = parse::parse(&file, parts)?;
+        let (file, loaded) =
+            if python::is_app(path) { describe(path, say)? } else { (TomlFile::read(path)?, Loaded::default()) };
+        let (mut shape, mut entries) = parse::parse(&file, parts)?;
+        shape.loaded = loaded;
         for (node, entry) in shape.nodes.iter().zip(&mut entries) {
             if python::is_app(path) && matches!(node.work, Work::Program { .. }) {
                 entry.program = Some(python::program(path, &node.name)?);
@@ -80,14 +82,14 @@ impl GraphFile {
     }
 }
 
-/// Has an app in Python write its graph as a graph file.
-fn describe(app: &Path, say: Say) -> Result<TomlFile> {
+/// Has an app in Python write its graph as a graph file, and say what it read.
+fn describe(app: &Path, say: Say) -> Result<(TomlFile, Loaded)> {
     std::fs::File::open(app).with_context(|| format!("cannot read {}", app.display()))?;
     let describe = || {
         let program = Program { unit: app.display().to_string(), ..python::program(app, "")? };
-        let (_, ready) = Link::start(&Offers::new([], say), python::equip(program, say)?)?;
+        let (link, ready) = Link::start(&Offers::new([], say), python::equip(program, say)?)?;
         let lines = serde_json::from_str(ready.field("lines").unwrap_or_default())?;
-        anyhow::Ok(TomlFile::written_by(app, ready.text("graph").unwrap_or_default(), lines))
+        anyhow::Ok((TomlFile::written_by(app, ready.text("graph").unwrap_or_default(), lines), link.loaded))
     };
     describe().with_context(|| app.display().to_string())
 }

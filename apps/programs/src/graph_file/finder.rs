@@ -1,15 +1,17 @@
 //! Which of this device's programs is a node of the master's graph.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Error, Result, anyhow};
+use parking_lot::Mutex;
 
 use super::{GraphFile, Part, shape::PYTHON_APP};
 use crate::{
-    code::{Digest, Fingerprint, Gate},
+    code::{Baseline, Digest, Fingerprint, Gate, Loaded},
     program::{Offers, Program},
     python,
 };
@@ -21,6 +23,11 @@ pub(super) struct Finder {
     pub parts: Vec<Part>,
     /// That of the master's graph.
     pub digest: Digest,
+    pub loaded: Arc<Loaded>,
+    /// Only the master of an app in Python has it.
+    pub masters_baseline: Option<Arc<Baseline>>,
+    /// A worker's, by folder.
+    pub baselines: Mutex<BTreeMap<PathBuf, Arc<Baseline>>>,
     pub gate: Arc<Gate>,
 }
 
@@ -33,8 +40,24 @@ enum Mismatch {
 impl Finder {
     /// The program for `node`, ready to start.
     pub fn find(&self, node: &str, masters: Option<&Fingerprint>) -> Result<Program> {
-        let program = self.choose(node, masters)?;
-        if program.is_python_app { python::equip(program, self.offers.say) } else { Ok(program) }
+        let mut program = self.choose(node, masters)?;
+        if !program.is_python_app {
+            return Ok(program);
+        }
+        program.env.push(("SWING_BASELINE", self.baseline(program.folder(), &[])?.path().into()));
+        (program.must_load, program.is_masters) = (Some(self.loaded.clone()), self.masters_baseline.is_some());
+        python::equip(program, self.offers.say)
+    }
+
+    /// A worker takes it when it first has the master's code.
+    fn baseline(&self, folder: &Path, edited: &[String]) -> Result<Arc<Baseline>> {
+        let mut baselines = self.baselines.lock();
+        if let Some(known) = self.masters_baseline.as_ref().or(baselines.get(folder)) {
+            return Ok(known.clone());
+        }
+        let taken = Arc::new(Baseline::take(folder, edited)?);
+        baselines.insert(folder.into(), taken.clone());
+        Ok(taken)
     }
 
     /// A file of this device that matches comes first, then a program that is offered by name, and then the master's folder.
@@ -61,12 +84,17 @@ impl Finder {
     }
 
     fn received(&self, node: &str, masters: &Fingerprint) -> Result<Program> {
-        let (folder, graph) = self.gate.fetch_folder()?;
-        let found =
-            self.in_file(&graph, node, masters).map_err(|(Mismatch::Graph(error) | Mismatch::Code(error))| error);
+        let folder = self.gate.fetch_folder()?;
+        let found = self
+            .in_file(&folder.graph, node, masters)
+            .map_err(|(Mismatch::Graph(error) | Mismatch::Code(error))| error);
         let mut program = found.context("the master's code was edited since its start, or not all of it travels")?;
-        program.holds.push(folder);
-        if program.is_python_app { Ok(program) } else { python::provide(program, self.offers.say) }
+        program.holds.push(folder.entry);
+        if !program.is_python_app {
+            return python::provide(program, self.offers.say);
+        }
+        self.baseline(program.folder(), &folder.edited)?;
+        Ok(program)
     }
 
     fn in_file(&self, path: &Path, node: &str, masters: &Fingerprint) -> Result<Program, Mismatch> {

@@ -115,7 +115,7 @@ pub(super) fn parse(file: &TomlFile, parts: &[Part]) -> Result<(Shape, Vec<Entry
     let commands: Vec<_> = entries.iter().map(|entry| entry.program.as_ref().map(|program| &program.command)).collect();
     let digest =
         if python::is_app(file.path()) { PYTHON_APP } else { code::digest(&rmp_serde::to_vec(&(&nodes, commands))?) };
-    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest }, entries))
+    Ok((Shape { rate: rate.map(Spanned::into_inner), span, nodes, digest, ..Shape::default() }, entries))
 }
 
 fn time_of(key: &str, value: &Option<Spanned<toml::Value>>, mistakes: &mut Mistakes) -> Option<Duration> {

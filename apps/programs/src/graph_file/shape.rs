@@ -10,7 +10,7 @@ use super::{
     keying::{Extent, Keying},
     program_unit::Protocol,
 };
-use crate::code::{Digest, Fingerprint};
+use crate::code::{Digest, Fingerprint, Loaded};
 
 /// The digest of every app in Python, whose graph is compared as part of its script.
 pub(super) const PYTHON_APP: Digest = [0; 2];
@@ -24,6 +24,8 @@ pub struct Shape {
     pub(super) nodes: Vec<Node>,
     /// Of the nodes, edges and commands, as the file gives them.
     pub(super) digest: Digest,
+    /// What an app in Python read on the master.
+    pub(super) loaded: Loaded,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ pub use self::{
     framing::Framing,
     instance::{Instance, Memory},
 };
-use crate::cache::Entry;
+use crate::{cache::Entry, code::Loaded};
 
 /// Where a folder of Python lists what it needs installed.
 pub(crate) const REQUIREMENTS_FILE: &str = "requirements.txt";
@@ -50,6 +50,10 @@ pub struct Program {
     pub(crate) folder: Option<PathBuf>,
     /// Whether it serves a node of an app in Python.
     pub(crate) is_python_app: bool,
+    /// For such an app, what its top level must read.
+    pub(crate) must_load: Option<Arc<Loaded>>,
+    /// Whether it runs from the folder that the run was started in.
+    pub(crate) is_masters: bool,
     pub(crate) env: Vec<(&'static str, OsString)>,
     /// What it needs of the cache.
     pub(crate) holds: Vec<Entry>,

@@ -22,8 +22,16 @@ macro_rules! module {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../python/swing/", $name)))),*] };
 }
 
-const MODULE: &[(&str, &str)] =
-    &module!["__init__.py", "__main__.py", "_graph.py", "_records.py", "_serve.py", "_state.py", "_testing.py"];
+const MODULE: &[(&str, &str)] = &module![
+    "__init__.py",
+    "__main__.py",
+    "_files.py",
+    "_graph.py",
+    "_records.py",
+    "_serve.py",
+    "_state.py",
+    "_testing.py"
+];
 /// What commands call it, so that they are the same on every platform.
 const PYTHON: &str = "python3";
 /// Names an interpreter that has an app's requirements already.

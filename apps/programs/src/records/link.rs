@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::{Bytes, BytesMut};
 use rmpv::Value;
 use swing_actors::{
-    Broken,
+    Broken, Fatal,
     graph::{Interrupter, MAX_TUPLE_BYTES},
 };
 use zune_jpeg::{
@@ -24,6 +24,7 @@ use zune_jpeg::{
 
 use super::record::{Draft, Record};
 use crate::{
+    code::Loaded,
     datum::Datum,
     program::{Child, Flow, Framing, Offers, Program, Wiring},
 };
@@ -35,6 +36,8 @@ pub(crate) struct Link {
     /// It holds the folders that the process runs from.
     program: Program,
     child: Child,
+    /// What an app in Python has said that its top level read.
+    pub loaded: Loaded,
     /// What is being written, and what follows that.
     unsent: Bytes,
     queued: Vec<u8>,
@@ -57,16 +60,33 @@ impl Link {
             program.command.insert_str(0, "exec 3<&0 4>&1 </dev/null 1>&2; ");
         }
         let child = Child::spawn(&program, Wiring::Pipe, offers.say).context("no shell to run its program")?;
-        let (unsent, queued, received, open, interrupted) = Default::default();
+        let (loaded, unsent, queued, received, open, interrupted) = Default::default();
         let starting_for = Some(offers.clone());
-        let mut link = Self { program, child, unsent, queued, received, numbered: 0, open, interrupted, starting_for };
-        let Some(first) = link.receive().map_err(|error| anyhow::anyhow!("its program {error:#}"))? else {
-            bail!("its program ended before it sent the record {{\"ready\":true}}: {}", link.child.end().describe());
-        };
-        let first = first.checked()?;
+        let mut link =
+            Self { program, child, loaded, unsent, queued, received, numbered: 0, open, interrupted, starting_for };
+        let mut first = link.opening_record()?;
+        if let Some(report) = first.field("loaded").filter(|_| link.program.is_python_app) {
+            link.loaded = Loaded::from_report(report)?;
+            if let Some(masters) = &link.program.must_load {
+                link.loaded.check(masters, link.program.is_masters)?;
+            }
+            first = link.opening_record()?;
+        }
         ensure!(first.is_set("ready"), "its program's first record is not {{\"ready\":true}}");
         link.starting_for = None;
         Ok((link, first))
+    }
+
+    fn opening_record(&mut self) -> Result<Record> {
+        let Some(record) = self.receive().map_err(|error| anyhow::anyhow!("its program {error:#}"))? else {
+            bail!("its program ended before it sent the record {{\"ready\":true}}: {}", self.child.end().describe());
+        };
+        match record.text("fatal") {
+            Some(cause) if self.program.is_masters => bail!(Fatal(cause)),
+            // A worker can leave the unit to the others.
+            Some(cause) => bail!(cause),
+            None => record.checked(),
+        }
     }
 
     /// Sends a record, and gives the answer to it, which may be an error.
@@ -101,7 +121,11 @@ impl Link {
 
     /// The next record, or `None` once the program has ended.
     pub(super) fn next(&mut self) -> Result<Option<Record>> {
-        self.receive().map_err(|error| self.broken(format!("{error:#}")))
+        let record = self.receive().map_err(|error| self.broken(format!("{error:#}")))?;
+        match record.as_ref().filter(|_| self.program.is_python_app).and_then(|record| record.text("fatal")) {
+            Some(cause) => bail!(Fatal(cause)),
+            None => Ok(record),
+        }
     }
 
     /// Ends the program's input, and fails unless it then exits with the status 0 and nothing more to say.
