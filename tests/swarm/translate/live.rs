@@ -50,7 +50,7 @@ fn a_stream_that_dies_is_reopened_and_its_password_stays_hidden() {
 fn under_termux_the_microphone_works_or_says_what_to_install() {
     let phone = StandIns::termux();
     phone.add("parec", "echo 'Connection failure: Connection refused' >&2; exit 1");
-    phone.on(transcribe("mic")).run().exits(1).says("Connection refused").says("pkg install pulseaudio");
+    phone.on(transcribe("mic")).run().exits(1).says("the connection is refused").says("pkg install pulseaudio");
 
     convert("-af apad=pad_dur=2 -f s16le", &phone.path("sound"));
     phone.add("parec", r#"cat "$TMPDIR/sound"; exec sleep 600"#);
