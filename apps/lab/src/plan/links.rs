@@ -69,7 +69,8 @@ fn is_a_year(cell: &str) -> bool {
 
 fn survey(text: &str) -> Result<Survey<'_>> {
     let mut survey = Survey::default();
-    let mut numbers = HashMap::new();
+    // The rows up to the first link, with what would be their nodes.
+    let (mut numbers, mut above) = (HashMap::new(), Vec::new());
     let (rows, mut is_reversed) = (text.trim_start_matches('\u{feff}').lines().flat_map(|row| row.split('\r')), false);
     for (line, row) in (1..).zip(rows) {
         let cells: Vec<_> = match ['\t', ';', ','].into_iter().find(|&mark| row.matches(mark).count() >= 2) {
@@ -78,6 +79,9 @@ fn survey(text: &str) -> Result<Survey<'_>> {
         };
         let cells = cells.into_iter().map(|cell| cell.trim().trim_matches('"')).filter(|cell| !cell.is_empty());
         let cells: Vec<_> = cells.collect();
+        if let (&[from, to, ..], true) = (&cells[..], survey.names.is_empty()) {
+            above.push((line, from, to));
+        }
         match (&cells[..], cells.get(2).and_then(|cell| share(cell))) {
             (&[from, to, _], Some(share)) => {
                 ensure!((0.0..=1.0).contains(&share), "line {line}: the share delivered is {share}; give 0 to 1");
@@ -103,6 +107,11 @@ fn survey(text: &str) -> Result<Survey<'_>> {
         }
     }
     ensure!(!survey.names.is_empty(), "no line has a sender, a receiver and the share delivered, as in \"a b 0.8\"");
+    above.pop();
+    if let Some((line, ..)) = above.iter().find(|(_, from, to)| numbers.contains_key(from) && numbers.contains_key(to))
+    {
+        bail!("line {line} does not say what share is delivered; give one from 0 to 1, or remove the line");
+    }
     Ok(survey)
 }
 
@@ -116,7 +125,7 @@ mod tests {
             let Survey { names, delivery } = survey(text).unwrap();
             assert_eq!((names, Vec::from_iter(delivery)), (vec!["a", "b", "c"], vec![((0, 1), 0.2), ((1, 2), 1.0)]));
         }
-        for text in ["a,b,O.2\nb,c,1", "from,to,loss\na,b,0.1"] {
+        for text in ["a,b,O.2\nb,c,1", "a,b,NaN\nb,a,1", "from,to,loss\na,b,0.1"] {
             assert!(survey(text).err().unwrap().to_string().starts_with("line 1"), "{text}");
         }
     }
