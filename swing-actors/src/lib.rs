@@ -34,7 +34,7 @@ pub use device::{
     process,
     resume::Resuming,
     slots::default_slots,
-    threads::claim as claim_output,
+    threads::{claim as claim_output, ends_mid_line},
     workshop::Progress,
 };
 pub use graph::{

@@ -3,12 +3,12 @@
 use std::{
     borrow::Cow,
     fs::{self, File},
-    io::{Read, Seek, SeekFrom, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use swing_actors::{Output, claim_output, graph::Outlet, json};
+use swing_actors::{Output, claim_output, ends_mid_line, graph::Outlet, json};
 use tempfile::NamedTempFile;
 
 /// Each new column has the file written again. More than this means that the fields' names are data.
@@ -51,10 +51,7 @@ impl CsvFile {
             self.columns.starts_with(&["source".into(), "seq".into()]),
             "its first line does not start with source,seq, so it holds something other than Swing's results"
         );
-        let (mut earlier, mut last) = (File::open(&self.path)?, [0]);
-        earlier.seek(SeekFrom::End(-1))?;
-        earlier.read_exact(&mut last)?;
-        Ok(if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }?)
+        Ok(if ends_mid_line(&self.path)? { file.write_all(b"\n") } else { Ok(()) }?)
     }
 
     /// Replaces the file, in one step, with one that has all the columns.

@@ -5,7 +5,7 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    io::{self, BufRead, Read, Seek, SeekFrom, Write},
+    io::{self, BufRead, Read, Write},
     path::Path,
     sync::Arc,
 };
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 use swing_actors::{
-    App, Emit, Graph, Launch, Next, Origin, Output, Printer, Sink, Source, SourceInfo, Unit, View,
+    App, Emit, Graph, Launch, Next, Origin, Output, Printer, Sink, Source, SourceInfo, Unit, View, ends_mid_line,
     graph::{Interrupter, MAX_TUPLE_BYTES, Viewer},
     printable,
 };
@@ -185,15 +185,10 @@ impl LineSink {
     fn open(output: &Output) -> Result<Self> {
         let printer = output.is_address().then(|| Printer::open(output)).transpose()?;
         let writer = if printer.is_some() { Box::new(io::sink()) } else { output.writer()? };
-        let mid_line = output.path.as_deref().is_some_and(ends_mid_line);
+        let mid_line =
+            output.path.as_deref().is_some_and(|path| path.is_file() && ends_mid_line(path).unwrap_or(false));
         Ok(Self { writer, printer, terminal: output.is_terminal(), viewer: output.viewer.clone(), mid_line })
     }
-}
-
-fn ends_mid_line(path: &Path) -> bool {
-    let mut last = *b"\n";
-    let read = |mut file: File| file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last));
-    path.is_file() && File::open(path).and_then(read).is_ok() && last != *b"\n"
 }
 
 impl Sink for LineSink {

@@ -231,14 +231,20 @@ pub fn claim(path: &Path) -> Result<Option<File>> {
     Ok(Some(file))
 }
 
+/// Whether the last line of the file at `path` lacks its newline. An empty file has no such line.
+pub fn ends_mid_line(path: &Path) -> io::Result<bool> {
+    let (mut file, mut last) = (File::open(path)?, *b"\n");
+    if file.seek(SeekFrom::End(-1)).is_ok() {
+        file.read_exact(&mut last)?;
+    }
+    Ok(last != *b"\n")
+}
+
 /// Ends a line that a killed run left unfinished, so that it cannot spoil the next result.
 fn end_torn_line(path: &Path) -> Result<()> {
     let end = || {
-        let (mut file, mut last) = (File::options().read(true).append(true).open(path)?, *b"\n");
-        if file.seek(SeekFrom::End(-1)).is_ok() {
-            file.read_exact(&mut last)?;
-        }
-        if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+        let mut file = File::options().append(true).open(path)?;
+        if ends_mid_line(path)? { file.write_all(b"\n") } else { Ok(()) }
     };
     let ended = if is_json_lines(path) && path.is_file() { end() } else { Ok(()) };
     ended.with_context(|| format!("cannot add to {}", path.display()))
